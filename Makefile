@@ -1,6 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
-KERNEL := $(wildcard src/fleetfit/fit/plan/kernel/*.py src/fleetfit/fit/plan/kernel/*.pxd)
+# Python compiles what it imports, which is a small part of what is installed.
+PIP := PIP_COMPILE=0 $(BIN)/pip install -q --disable-pip-version-check
+DEPENDENCIES := import tomllib; \
+	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')
+KERNEL := $(wildcard src/fleetfit/solver/kernel/*.py src/fleetfit/solver/kernel/*.pxd)
 
 .PHONY: demo test lint test-servers
 
@@ -23,15 +27,16 @@ test-servers: .venv/.ci
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
+# The kernel compiles while the dependencies are fetched.
 .venv/.installed: pyproject.toml setup.py $(KERNEL) | $(BIN)/pip
-	$(BIN)/pip install -q --disable-pip-version-check -e .
-	@$(BIN)/python -m compileall -q src
+	$(PIP) --no-deps -e . & kernel=$$!; \
+	$(BIN)/python -c "$(DEPENDENCIES)" | $(PIP) -r /dev/stdin && wait $$kernel
 	@touch $@
 
 .venv/.test: tests/requirements.txt .venv/.installed
-	$(BIN)/pip install -q --disable-pip-version-check -r $<
+	$(PIP) -r $<
 	@touch $@
 
 .venv/.ci: .ci/requirements.txt .venv/.test
-	$(BIN)/pip install -q --disable-pip-version-check -r $<
+	$(PIP) -r $<
 	@touch $@

@@ -1,14 +1,16 @@
-"""Compiles the planner's kernel where there is a compiler. Without one, it runs as Python."""
+"""Compiles the solver's kernel where there is a compiler. Without one, it runs as Python."""
 
+import re
 import sys
 from pathlib import Path
 
 from Cython.Build import cythonize
 from setuptools import Extension, setup
 
-KERNEL = Path("src/fleetfit/fit/plan/kernel")
+KERNEL = Path("src/fleetfit/solver/kernel")
+JOINED = Path("build/kernel/_compiled")
 # Fused multiply-add would round differently from Python, and so change answers.
-FLAGS = [] if sys.platform == "win32" else ["-O2", "-g0", "-ffp-contract=off"]
+FLAGS = [] if sys.platform == "win32" else ["-O1", "-g0", "-ffp-contract=off"]
 DIRECTIVES = {
     "language_level": 3,
     "annotation_typing": False,
@@ -17,21 +19,25 @@ DIRECTIVES = {
     "wraparound": False,
     "initializedcheck": False,
     "cdivision": True,
+    "auto_pickle": False,
+    "binding": False,
 }
 
-extensions = cythonize(
-    [
-        Extension(
-            f"fleetfit.fit.plan.kernel.{types.stem}",
-            [str(types.with_suffix(".py"))],
-            extra_compile_args=FLAGS,
-        )
-        for types in sorted(KERNEL.glob("*.pxd"))
-    ],
+
+def join_modules() -> str:
+    """Write the typed modules as one, since each extension would embed Cython's whole runtime."""
+    stems = sorted(types.stem for types in KERNEL.glob("*.pxd"))
+    sibling = re.compile(rf"^from fleetfit\.solver\.kernel\.({'|'.join(stems)}) c?import .*", re.M)
+    JOINED.parent.mkdir(parents=True, exist_ok=True)
+    for suffix in (".pxd", ".py"):
+        texts = ((KERNEL / stem).with_suffix(suffix).read_text("utf-8") for stem in stems)
+        JOINED.with_suffix(suffix).write_text(sibling.sub("", "\n".join(texts)), "utf-8")
+    return str(JOINED.with_suffix(".py"))
+
+
+[kernel] = cythonize(
+    Extension("fleetfit.solver.kernel._compiled", [join_modules()], extra_compile_args=FLAGS),
     compiler_directives=DIRECTIVES,
-    include_path=["src"],
-    build_dir="build/cython",
 )
-for extension in extensions:
-    extension.optional = True
-setup(ext_modules=extensions)
+kernel.optional = True
+setup(ext_modules=[kernel])

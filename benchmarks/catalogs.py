@@ -22,11 +22,11 @@ import gpuhunt
 import yaml
 
 from benchmarks.measure import FLEETFIT, Usage, measure, verdict
+from fleetfit.answers.pick import pick
 from fleetfit.catalogs.loading import load_catalog
-from fleetfit.fit.options import Options
-from fleetfit.fit.pick import pick
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.machine import ARM, X86, Machine
+from fleetfit.model.options import Options
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import GB, GIB, NANOS, WHOLE
 from fleetfit.model.workload import Workload

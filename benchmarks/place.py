@@ -23,7 +23,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fleetfit import place
-from fleetfit.fit.place.results import Layout
+from fleetfit.answers.place.results import Layout
 from fleetfit.model.devices import DeviceRequest, device_group
 from fleetfit.model.machine import Machine
 from fleetfit.model.resources import Resources

@@ -4,18 +4,18 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fleetfit.answers.pick import pick
+    from fleetfit.answers.place.allocator import Allocator
+    from fleetfit.answers.place.placing import place
+    from fleetfit.answers.plan.planning import plan
     from fleetfit.catalogs.loading import load_catalog
     from fleetfit.engine.blocking import run
     from fleetfit.engine.running import run_async
-    from fleetfit.fit.options import Options
-    from fleetfit.fit.pick import pick
-    from fleetfit.fit.place.allocator import Allocator
-    from fleetfit.fit.place.placing import place
-    from fleetfit.fit.plan.planning import plan
-    from fleetfit.fit.plan.request import Limits, Search
+    from fleetfit.inputs.inventory import load_nodes
+    from fleetfit.inputs.reading import read
     from fleetfit.model.errors import BackendError, FleetfitError, Invalid, NoFit, NotConfigured
-    from fleetfit.systems.inventory import load_nodes
-    from fleetfit.systems.reading import read
+    from fleetfit.model.options import Limits, Options
+    from fleetfit.solver.params import Search
     from fleetfit.systems.rendering import render
 
 __all__ = [
@@ -44,15 +44,15 @@ _HOMES = {
     "catalogs.loading": "load_catalog",
     "engine.blocking": "run",
     "engine.running": "run_async",
-    "fit.options": "Options",
-    "fit.pick": "pick",
-    "fit.place.allocator": "Allocator",
-    "fit.place.placing": "place",
-    "fit.plan.planning": "plan",
-    "fit.plan.request": "Limits Search",
+    "model.options": "Limits Options",
+    "answers.pick": "pick",
+    "answers.place.allocator": "Allocator",
+    "answers.place.placing": "place",
+    "answers.plan.planning": "plan",
+    "solver.params": "Search",
     "model.errors": "BackendError FleetfitError Invalid NoFit NotConfigured",
-    "systems.inventory": "load_nodes",
-    "systems.reading": "read",
+    "inputs.inventory": "load_nodes",
+    "inputs.reading": "read",
     "systems.rendering": "render",
 }
 

@@ -73,7 +73,9 @@ def test_an_export_gives_the_same_answer(cli, tmp_path):
     question = "pick", "--cpus", "2", "--memory", "3GiB", "--json"
     before, after = cli(*question, *narrowing).json, cli(*question, "--catalog", path).json
     assert before["machine"]["name"] == "t4g.medium"
-    assert before | {"warnings": None} == after | {"warnings": None}
+    for answer in (before, after):  # an export keeps the words of its notes, and not their codes
+        answer.update(warnings=None, assumptions=[x["message"] for x in answer["assumptions"]])
+    assert before == after
 
 
 def test_an_export_carries_prices_to_a_site_without_internet(cli, saved):

@@ -3,10 +3,10 @@ import json
 
 import pytest
 
+from fleetfit.answers.pick import pick
 from fleetfit.catalogs import cache
 from fleetfit.catalogs.loading import load_catalog
-from fleetfit.fit.pick import pick
-from fleetfit.model.disks import attached_volumes
+from fleetfit.market.volumes import attached_volumes
 from fleetfit.model.errors import Invalid, NotConfigured
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import GB, GIB

@@ -6,7 +6,7 @@ from itertools import count
 import pytest
 from msgspec.structs import replace
 
-from fleetfit.fit.plan import planning
+from fleetfit.answers.plan import planning
 from tests.shop import EXAMPLES, MACHINES, amounts, card, job, machine, shop, words
 from tests.support import WORKLOADS
 

@@ -4,7 +4,7 @@ import pytest
 
 import fleetfit
 from fleetfit.model.units import GB, GIB
-from tests.fit.place.builders import cards, gpu, job, node
+from tests.answers.place.builders import cards, gpu, job, node
 
 
 def layout(request, *models):

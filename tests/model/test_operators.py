@@ -4,7 +4,7 @@ import pytest
 
 import fleetfit
 from fleetfit.model.constraints import Affinity, constraint, parse_constraint
-from tests.fit.place.builders import cards, gpu, job, node
+from tests.answers.place.builders import cards, gpu, job, node
 
 
 @pytest.mark.parametrize(

@@ -10,8 +10,8 @@ from math import ceil
 
 import pytest
 
+from fleetfit.inputs.reading import read
 from fleetfit.model.errors import Invalid
-from fleetfit.systems.reading import read
 from tests.support import EXPECTED, WORKLOADS
 
 VARIABLES = {"SET": "3", "EMPTY": "", "SHADOWED": "2"}

@@ -8,9 +8,9 @@ from itertools import count
 
 import pytest
 
-from fleetfit.fit.place.placing import place
+from fleetfit.answers.place.placing import place
+from fleetfit.inputs.inventory import load_nodes
 from fleetfit.model.units import GIB, MIB
-from fleetfit.systems.inventory import load_nodes
 from tests.support import WORKLOADS, until
 from tests.systems.inputs import said, write
 from tests.systems.kubernetes.objects import (

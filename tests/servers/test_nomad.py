@@ -8,12 +8,12 @@ import subprocess
 import httpx
 import pytest
 
-from fleetfit.fit.match import Room
-from fleetfit.fit.sizing import need_of
+from fleetfit.match.room import Room
+from fleetfit.match.sizing import need_of
 from fleetfit.model.units import MIB
 from fleetfit.model.workload import Workload
 from fleetfit.systems.nomad import nodes
-from fleetfit.systems.source_file import ReadOptions
+from fleetfit.systems.reader import ReadOptions
 from tests.support import WORKLOADS, until
 from tests.systems.nomad.jobs import (
     AWKWARD,

@@ -8,11 +8,12 @@ import sys
 
 import pytest
 
+from fleetfit.inputs.reading import read
 from fleetfit.model.units import GIB, MIB
-from fleetfit.systems.reading import read
+from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.slurm import nodes, values
 from fleetfit.systems.slurm.commands import run
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.text.files import SourceFile
 from tests.support import until
 
 AWKWARD = ["two  spaces", "", 'it\'s "q" \\', "$HOME `id` *", "a\r\n#PBS -l nodes=9", ":", "é\x01"]

@@ -2,8 +2,8 @@
 
 import pytest
 
+from fleetfit.inputs.reading import read
 from fleetfit.model.errors import Invalid
-from fleetfit.systems.reading import read
 
 
 def write(folder, files):

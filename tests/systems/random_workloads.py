@@ -8,7 +8,7 @@ from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import Toleration, require
 from fleetfit.model.units import GB, GIB, MIB
-from fleetfit.model.workload import Workload, port_mark
+from fleetfit.model.workload import HostPort, Workload
 
 # Each means something to a shell, a template language, YAML or a terminal.
 AWKWARD = (
@@ -59,7 +59,7 @@ def random_workload(rng):
         return tuple(rng.choices(AWKWARD, k=rng.randint(least, 3)))
 
     count = sometimes(None, 0, 2, 3, 40, otherwise=1, chance=0.5)
-    ports = sometimes(frozenset([port_mark(8080)]), otherwise=frozenset(), chance=0.1)
+    ports = sometimes(frozenset([HostPort(8080)]), otherwise=frozenset(), chance=0.1)
     return Workload(
         name=rng.choice(NAMES),
         resources=_resources(rng, sometimes),

@@ -16,7 +16,7 @@ from fleetfit.model.selectors import Selector
 from fleetfit.model.units import GB, GIB, MIB, TIB
 from fleetfit.model.workload import Workload
 from fleetfit.systems.ecs.sizes import FARGATE_SIZES
-from fleetfit.systems.features import ESSENTIAL, F, host_ports
+from fleetfit.systems.features import ESSENTIAL, F
 from tests.systems.inputs import read_text
 from tests.systems.random_workloads import NAMES, awkward_workload, random_workload
 
@@ -174,7 +174,7 @@ def _the_rest(sent, back, to, lost):
         F.ARCH: lambda workload: workload.arch or "x86_64",
         F.OS: lambda workload: workload.os or "linux",
         F.PREEMPTIBLE: lambda workload: bool(workload.resources.preemptible),
-        F.HOST_PORTS: lambda workload: {number for number, _ in host_ports(workload)},
+        F.HOST_PORTS: lambda workload: {port.number for port in workload.host_ports},
         F.EXCLUSIVE: lambda workload: workload.exclusive,
         F.IMAGE: lambda workload: workload.image,
     }

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from math import inf
 from typing import Any
 
+from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.gpus import is_model, suggest
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
-from fleetfit.model.units import WHOLE, quoted
+from fleetfit.model.units import WHOLE
 
 
 def _price(machine: Machine) -> float:
@@ -54,12 +55,10 @@ def browse(
         if not named:
             meant = suggest(model, {group.model for group in groups})
             hint = f"; did you mean {meant}?" if meant else ""
-            notes.append(Note(f"--gpu-model {quoted(model)} matches no type{hint}"))
+            notes.append(make_note("catalog.unknown-gpu-model", model=model, hint=hint))
     wanted = {group for group in wanted if (group.memory_bytes or 0) >= gpu_bytes}
     if spot and not any(machine.spot for machine in catalog.machines):
-        notes.append(
-            Note("this catalog has no spot prices; `fleetfit catalog update` fetches them")
-        )
+        notes.append(make_note("catalog.no-spot-prices"))
     found = [
         machine
         for machine in catalog.machines

@@ -1,4 +1,4 @@
-"""Where updated prices are kept: one file for each provider."""
+"""The clouds whose prices can be updated, and the file in which each one's are kept."""
 
 import os
 from collections.abc import Iterator
@@ -9,12 +9,39 @@ from pathlib import Path
 from platformdirs import user_cache_path
 
 from fleetfit.catalogs import snapshot
-from fleetfit.catalogs.providers import DEFAULT_PROVIDER
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Source
 
+DEFAULT_PROVIDER = "aws"
+ANY = "any"
+
+# The region that an answer uses when none is named. None is the one with the most offers.
+DEFAULT_REGIONS: dict[str, str | None] = {
+    "aws": "us-east-1",
+    "gcp": "us-central1",
+    "azure": "eastus",
+    "lambda": "us-east-1",
+    "runpod": None,
+    "nebius": "eu-north1",
+    "oci": "us-ashburn-1",
+}
+_OTHER_NAMES = {
+    "amazon": "aws",
+    "ec2": "aws",
+    "google": "gcp",
+    "gce": "gcp",
+    "lambdalabs": "lambda",
+    "oracle": "oci",
+}
+
 BUILT_IN = Path(__file__).with_name("aws-us-east-1.json")
+
+
+def provider_name(text: str) -> str:
+    """The name that fleetfit uses for a provider, from any common one."""
+    name = text.strip().lower()
+    return _OTHER_NAMES.get(name, name)
 
 
 def folder() -> Path:

@@ -9,7 +9,7 @@ import httpx
 
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.units import MIB
-from fleetfit.systems.files import MAX_FILE_BYTES
+from fleetfit.text.files import MAX_FILE_BYTES
 
 SILENCE_SECONDS = 30.0  # to connect, and between two pieces of the body
 WHOLE_FILE_SECONDS = 600.0

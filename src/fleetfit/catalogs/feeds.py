@@ -8,11 +8,11 @@ import httpx
 
 from fleetfit.catalogs.download import Progress, fetch, shown
 from fleetfit.catalogs.files import open_bytes
-from fleetfit.catalogs.narrowing import matching
 from fleetfit.catalogs.sources import azure_retail, gcp_pricing, skypilot
 from fleetfit.catalogs.sources.listing import Listing
+from fleetfit.market.narrowing import matching
 from fleetfit.model.errors import BackendError
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 
 # The second is SkyPilot's own mirror of the first.
 SKYPILOT = (

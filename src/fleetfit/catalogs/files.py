@@ -6,8 +6,8 @@ from collections.abc import Iterable
 from io import BytesIO
 
 from fleetfit.catalogs import snapshot
+from fleetfit.catalogs.cache import DEFAULT_REGIONS
 from fleetfit.catalogs.joining import join
-from fleetfit.catalogs.providers import DEFAULT_REGIONS
 from fleetfit.catalogs.sources import (
     aws_on_demand,
     aws_spot,
@@ -20,12 +20,11 @@ from fleetfit.catalogs.sources import (
     skypilot,
 )
 from fleetfit.catalogs.sources.listing import Listing
-from fleetfit.catalogs.sources.records import is_json_with
+from fleetfit.catalogs.sources.table import is_json_with
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
-from fleetfit.systems.files import open_source, stream_source
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile, open_source, stream_source
 
 # In the order in which they are tried. Each has
 #   recognises(file: SourceFile) -> bool

@@ -9,13 +9,11 @@ from msgspec.structs import replace
 from fleetfit.catalogs import cache
 from fleetfit.catalogs.sources.gcp_hosts import ATTACHED
 from fleetfit.catalogs.sources.listing import NO_SPECIFICATION, Listing
+from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
-from fleetfit.model.notes import Note
 from fleetfit.model.units import plural
-
-_UNPRICED = "it has no prices; add a second --catalog with columns instance_type and usd_per_hour"
 
 
 def join(listings: Sequence[Listing]) -> Catalog:
@@ -39,19 +37,27 @@ def join(listings: Sequence[Listing]) -> Catalog:
             if not offer.spot and offer.name.lower() not in named
         )
     machines = _without_dear_spot(_merged(offers), left_out)
-    warnings = [listing.doubt for listing in listings if listing.doubt and not repriced]
+    warnings = [
+        make_note("catalog.source-doubt", doubt=x.doubt)
+        for x in listings
+        if x.doubt and not repriced
+    ]
     if not machines and not left_out:
         machines = [machine for listing in listings for machine in listing.types]
-        warnings += [f"{source}: {_UNPRICED}"] if machines else []
+        warnings += [make_note("catalog.unpriced", origin=source)] if machines else []
     if left_out:
         counts = (f"{plural(count, 'row')} {reason}" for reason, count in left_out.most_common())
-        warnings.append(f"{source}: left out {', '.join(counts)}")
+        warnings.append(make_note("catalog.rows-left-out", origin=source, counts=", ".join(counts)))
     return Catalog(
         tuple(machines),
         source=source,
         date=min((listing.date for listing in listings if listing.date), default=None),
-        assumptions=tuple(Note(listing.assumption) for listing in listings if listing.assumption),
-        warnings=tuple(map(Note, warnings)),
+        assumptions=tuple(
+            make_note("catalog.source-assumption", remark=listing.assumption)
+            for listing in listings
+            if listing.assumption
+        ),
+        warnings=tuple(warnings),
     )
 
 

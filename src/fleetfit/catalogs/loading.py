@@ -9,11 +9,11 @@ from os import PathLike
 from msgspec.structs import replace
 
 from fleetfit.catalogs import cache, snapshot
-from fleetfit.catalogs.narrowing import matching, with_discounts, with_types, without_obsolete
-from fleetfit.catalogs.providers import ANY, DEFAULT_PROVIDER, DEFAULT_REGIONS, provider_name
+from fleetfit.catalogs.cache import ANY, DEFAULT_PROVIDER, DEFAULT_REGIONS, provider_name
+from fleetfit.explain import make_note
+from fleetfit.market.narrowing import matching, with_discounts, with_types, without_obsolete
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid, NotConfigured
-from fleetfit.model.notes import Note
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import quoted
 
@@ -46,7 +46,7 @@ def load_catalog(
     catalog = with_discounts(catalog, _texts(discounts))
     if _is_stale(catalog.date):
         advice = "" if files else "; `fleetfit catalog update` renews them"
-        note = Note(f"prices are over {STALE_DAYS} days old{advice}")
+        note = make_note("catalog.old-prices", stale_days=STALE_DAYS, advice=advice)
         return replace(catalog, warnings=(*catalog.warnings, note))
     return catalog
 
@@ -111,11 +111,12 @@ def _from_cache(provider: str, region: str | None) -> Catalog:
         )
     catalog = _joined(catalogs)
     if provider == ANY and len(stored) == 1:
-        only = "only AWS has prices here; `fleetfit catalog update gcp azure` adds others"
-        return replace(catalog, warnings=(*catalog.warnings, Note(only)))
+        return replace(catalog, warnings=(*catalog.warnings, make_note("catalog.one-provider")))
     if region == ANY and len(regions) == 1:
-        only = f"only {min(regions)} has prices here; `fleetfit catalog update` adds the others"
-        return replace(catalog, warnings=(*catalog.warnings, Note(only)))
+        return replace(
+            catalog,
+            warnings=(*catalog.warnings, make_note("catalog.one-region", regions=min(regions))),
+        )
     return catalog
 
 

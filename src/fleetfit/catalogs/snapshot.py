@@ -13,13 +13,15 @@ import msgspec
 from msgspec import Meta, Raw, Struct
 from msgspec.structs import asdict, replace
 
+from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.devices import DeviceGroup
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import X86, Machine
-from fleetfit.model.notes import Note, Source
+from fleetfit.model.notes import Source
 from fleetfit.model.selectors import Taint
 from fleetfit.model.units import MAX_BYTES, MAX_COPIES, MAX_CPU_MILLIS, MAX_PRICE_NANOS, WHOLE
+from fleetfit.systems.registry import NODE_TRAITS
 
 VERSION = 1
 MARKER = "fleetfit_catalog"
@@ -109,7 +111,9 @@ def to_catalog(snapshot: Snapshot, places: list[Place], name: str) -> Catalog:
         source="; ".join(dict.fromkeys(place.source for place in places)) or name,
         date=min((place.date for place in places if place.date), default=None),
         asked_for=frozenset(snapshot.asked_for),
-        assumptions=tuple(map(Note, snapshot.assumptions)),
+        assumptions=tuple(
+            make_note("catalog.source-assumption", remark=x) for x in snapshot.assumptions
+        ),
     )
 
 
@@ -126,7 +130,7 @@ def _machine(key: str, spec: Spec, groups: list[DeviceGroup]) -> Machine:
     fields["name"] = spec.name or key
     if spec.devices:
         fields["devices"] = tuple(groups[position] for position in spec.devices)
-    return Machine(**fields)
+    return Machine(**fields, **NODE_TRAITS.get(spec.system, {}))
 
 
 def _offers(place: Place, types: dict[str, Machine]) -> list[Machine]:

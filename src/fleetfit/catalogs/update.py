@@ -3,23 +3,30 @@
 import datetime
 import os
 from collections.abc import Iterator, Sequence
+from statistics import median
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fleetfit.catalogs import cache, feeds, files, snapshot
+from fleetfit.catalogs.cache import ANY, DEFAULT_REGIONS, provider_name
 from fleetfit.catalogs.download import Progress, fetch, open_client, shown
 from fleetfit.catalogs.joining import join
-from fleetfit.catalogs.narrowing import matching
-from fleetfit.catalogs.plausibility import price_objection, size_objection
-from fleetfit.catalogs.providers import ANY, DEFAULT_REGIONS, provider_name
 from fleetfit.catalogs.sources.listing import Listing
+from fleetfit.explain import make_note
+from fleetfit.market.narrowing import matching
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import BackendError, Invalid
+from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note, Source
 from fleetfit.model.spelling import did_you_mean
-from fleetfit.model.units import quoted
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.model.units import NANOS, WHOLE, plural, quoted
+from fleetfit.text.files import SourceFile
+
+# In real lists the median is near $0.05, and $0.40 where every type has GPUs.
+_DOLLARS_PER_CPU_HOUR = (0.0005, 5)
+_GREATEST_MOVE = 3  # times, of the median on-demand price
+_FEWEST_COMPARED = 3
 
 
 class Updated(NamedTuple):
@@ -113,7 +120,7 @@ def _copies(
         source = ", ".join(dict.fromkeys(os.path.basename(listing.name) for listing in group))
         catalog = _joined(group, region)
         guesses = (
-            Note(f"{each.name} states no date; taking {each.date}, when it was last changed")
+            make_note("catalog.undated", name=each.name, date=each.date)
             for each in group
             if each.name in undated
         )
@@ -201,3 +208,26 @@ def _stored_parts(provider: str) -> list[Catalog]:
         ]
     except Invalid:
         return []  # a damaged file is what an update mends
+
+
+def price_objection(new: Sequence[Machine], old: Sequence[Machine]) -> str | None:
+    per_cpu = median((m.price_nanos or 0) / NANOS * WHOLE / max(m.cpu_millis, 1) for m in new)
+    if not _DOLLARS_PER_CPU_HOUR[0] <= per_cpu <= _DOLLARS_PER_CPU_HOUR[1]:
+        return f"its typical price, ${per_cpu:.2g} for a CPU-hour, is not plausible"
+    before = {(m.name, m.region): m.price_nanos for m in old if not m.spot}
+    moves = [
+        (m.price_nanos or 0) / price
+        for m in new
+        if not m.spot and (price := before.get((m.name, m.region)))
+    ]
+    if len(moves) < _FEWEST_COMPARED or 1 / _GREATEST_MOVE <= median(moves) <= _GREATEST_MOVE:
+        return None
+    return f"its prices are {median(moves):.2g} times the stored ones, which is not plausible"
+
+
+def size_objection(new: Sequence[Machine], replaced: Sequence[Machine]) -> str | None:
+    if 2 * len(new) < len(replaced):
+        return (
+            f"it has {plural(len(new), 'offer')} in place of {len(replaced):,}, so it looks cut off"
+        )
+    return None

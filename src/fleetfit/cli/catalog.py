@@ -13,7 +13,7 @@ from fleetfit.cli.progress import downloads
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.units import parse_size, plural
-from fleetfit.report import catalog as report
+from fleetfit.report.catalog import listing_object, listing_text, update_text, updates_object
 
 GPU_SIZE = Parsed(lambda text: parse_size(text, gpu=True), "SIZE")
 
@@ -77,11 +77,9 @@ def list_types(
     found.sort(key=ORDERS[sort], reverse=reverse)
     warnings = (*prices.warnings, *misses)
     if as_json:
-        output.print_json(
-            report.listing_object(found[:limit], prices), prices.assumptions, warnings
-        )
+        output.print_json(listing_object(found[:limit], prices), prices.assumptions, warnings)
     else:
-        output.print_text(report.listing_text(found, limit, prices))
+        output.print_text(listing_text(found, limit, prices))
         output.print_notes(prices.assumptions, warnings)
 
 
@@ -121,10 +119,10 @@ def update(
                 failures.append(error)
     warnings = [note for done in updates for note in done.warnings]
     if as_json and not failures:
-        output.print_json(report.updates_object(updates), (), warnings)
+        output.print_json(updates_object(updates), (), warnings)
         return
     for done in updates:
-        (output.print_status if as_json else output.print_text)(report.update_text(done))
+        (output.print_status if as_json else output.print_text)(update_text(done))
     output.print_notes((), warnings)
     if failures:
         kind = BackendError if any(isinstance(e, BackendError) for e in failures) else Invalid

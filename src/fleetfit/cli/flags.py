@@ -18,10 +18,10 @@ from click import Option
 
 from fleetfit.cli.command import Flags, Parsed
 from fleetfit.cli.settings import CommandLineOnly
-from fleetfit.fit.options import OVERHEADS, Options
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Inventory, parse_arch
+from fleetfit.model.options import OVERHEADS, Options
 from fleetfit.model.units import MHZ_PER_CPU, parse_count, parse_cpus, parse_size, quoted
 from fleetfit.model.workload import Workloads
 from fleetfit.systems.registry import READERS
@@ -61,14 +61,14 @@ def _given(flags: dict[str, Any]) -> dict[str, Any]:
 
 
 def _reader(variables: tuple[tuple[str, str], ...], **flags: Any) -> Read:
-    from fleetfit.systems.reading import read
+    from fleetfit.inputs.reading import read
 
     return partial(read, variables=dict(variables), **_given(flags))
 
 
 def load_nodes(source: str, empty: bool, read: Read) -> Inventory:
     """Jobs and nodes must agree on how many MHz make a CPU."""
-    from fleetfit.systems import inventory
+    from fleetfit.inputs import inventory
 
     speed = read.keywords.get("mhz_per_cpu", MHZ_PER_CPU)
     return inventory.load_nodes(source, empty=empty, mhz_per_cpu=speed)

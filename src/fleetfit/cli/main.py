@@ -59,7 +59,7 @@ def _print_version(ctx: click.Context, _: click.Parameter, asked: bool) -> None:
     if asked and not ctx.resilient_parsing:
         from importlib.metadata import version
 
-        from fleetfit.fit.plan.kernel import COMPILED
+        from fleetfit.solver.kernel import COMPILED
 
         search = "compiled search" if COMPILED else "search in pure Python, not compiled"
         click.echo(f"fleetfit {version('fleetfit')} ({search})")

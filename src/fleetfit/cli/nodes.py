@@ -4,9 +4,9 @@ from click import Argument, Option
 
 from fleetfit.cli import flags, output
 from fleetfit.cli.command import command
+from fleetfit.inputs.inventory import load_nodes
 from fleetfit.model.units import MHZ_PER_CPU
 from fleetfit.report.nodes import nodes_summary
-from fleetfit.systems.inventory import load_nodes
 from fleetfit.systems.native.machines import dump_machines, machines_yaml
 
 

@@ -3,15 +3,16 @@
 import click
 from click import Option
 
+from fleetfit.answers import pick as picking
+from fleetfit.answers.quotes import Question
+from fleetfit.answers.whatif import beside_pick
 from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import Flags, command
 from fleetfit.cli.settings import CommandLineOnly
-from fleetfit.fit import pick as picking
-from fleetfit.fit.options import Options
-from fleetfit.fit.quotes import Question
-from fleetfit.fit.whatif import beside_pick
+from fleetfit.explain import say
+from fleetfit.inputs.edits import Edits, workload_from_flags
 from fleetfit.model.errors import Invalid
-from fleetfit.model.notes import Note
+from fleetfit.model.options import Options
 from fleetfit.model.workload import Workloads
 from fleetfit.report import answer
 from fleetfit.report.pick import (
@@ -21,7 +22,6 @@ from fleetfit.report.pick import (
     pick_object,
     pick_sections,
 )
-from fleetfit.systems.edits import Edits, workload_from_flags
 
 NEED = Flags(
     "One job, in place of files",
@@ -81,10 +81,13 @@ def pick(
         beside_pick(question, choice, advice=advice),
         terms,
         picking.machines_needed(choice) if sum(w.count or 0 for w in workloads) > 1 else 1,
-        {t: picking.why_not(workloads, catalog, t, options, together=together) for t in why_not},
+        {
+            t: [*map(say, picking.why_not(workloads, catalog, t, options, together=together))]
+            for t in why_not
+        },
     )
     if as_json:
-        notes = [*pick_assumptions(report), *map(Note, pick_cautions(report)), answer.COMPUTE_ONLY]
+        notes = [*pick_assumptions(report), *pick_cautions(report), answer.COMPUTE_ONLY]
         output.print_json(pick_object(report), notes, choice.warnings)
     else:
         pricing.print_report(pick_sections(report), choice.warnings, markdown=markdown)

@@ -4,12 +4,12 @@ from typing import get_args
 
 from click import Option
 
+from fleetfit.answers.place import placing
+from fleetfit.answers.place.results import Order
 from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import command
-from fleetfit.fit.options import Options
-from fleetfit.fit.place import placing
-from fleetfit.fit.place.results import Order
 from fleetfit.model.errors import Invalid
+from fleetfit.model.options import Options
 from fleetfit.report.place import place_object, place_sections
 
 LEFT_OVER = 1

@@ -6,23 +6,23 @@ from fractions import Fraction
 import click
 from click import Option
 
+from fleetfit.answers.quotes import Question
+from fleetfit.answers.whatif import WhatIfs, beside_plan, without_limits
 from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import Flags, Parsed, command
 from fleetfit.cli.progress import search_line
 from fleetfit.cli.settings import CommandLineOnly
-from fleetfit.fit.options import Options
-from fleetfit.fit.plan.request import Limits, Search
-from fleetfit.fit.quotes import Question
-from fleetfit.fit.whatif import Asides, beside_plan, without_limits
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
-from fleetfit.model.notes import Note
+from fleetfit.model.options import Limits, Options
 from fleetfit.model.units import parse_number, quoted
 from fleetfit.report import answer
 from fleetfit.report.compare import compare, saved_plan
 from fleetfit.report.plan import PlanReport, plan_sections
 from fleetfit.report.plan_json import plan_object
+from fleetfit.solver.params import Search
 from fleetfit.systems import registry
-from fleetfit.systems.files import open_source
+from fleetfit.text.files import open_source
 
 _LEAST_SECONDS = 0.01  # for the search, where reading the files took all of --solve-time
 
@@ -105,11 +105,11 @@ def plan(
     with search_line() as progress:
         fleet = question.plan(Search(seconds=_left(deadline, question), gap=gap, progress=progress))
     config_only = to and not (as_json or html)
-    asides = (
-        Asides() if config_only else beside_plan(question, fleet, advice=advice, deadline=deadline)
+    what_ifs = (
+        WhatIfs() if config_only else beside_plan(question, fleet, advice=advice, deadline=deadline)
     )
     comparison = compare(saved, fleet, old) if saved and old else None
-    report = PlanReport(fleet, question.workloads, asides, terms, comparison)
+    report = PlanReport(fleet, question.workloads, what_ifs, terms, comparison)
     if html:
         from fleetfit.report.html import plan_page
 
@@ -136,7 +136,9 @@ def _print_for_programs(report: PlanReport, to: str | None, as_json: bool) -> No
         text = rendering.text
         assumptions += rendering.assumptions
         warnings += rendering.warnings
-        warnings += (Note(f"left out: {x}", x.workload, x.source) for x in rendering.losses)
+        warnings += (
+            make_note("render.left-out", x.workload, x.source, x=x) for x in rendering.losses
+        )
     if as_json:
         body = plan_object(report) | ({"configuration": text} if to else {})
         output.print_json(body, [*assumptions, answer.COMPUTE_ONLY], warnings)

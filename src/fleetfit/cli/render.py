@@ -8,10 +8,10 @@ from click import Option
 
 from fleetfit.cli import flags, output
 from fleetfit.cli.command import Flags, Parsed, command
-from fleetfit.fit.options import Options
+from fleetfit.model.options import Options
 from fleetfit.systems import rendering
-from fleetfit.systems.files import open_source
 from fleetfit.systems.registry import TARGETS
+from fleetfit.text.files import open_source
 
 
 def _site(

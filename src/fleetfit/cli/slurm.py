@@ -10,8 +10,8 @@ import click
 from fleetfit.cli import flags, output
 from fleetfit.cli.command import Parsed, command, example_text
 from fleetfit.cli.settings import CommandLineOnly
+from fleetfit.explain import make_note
 from fleetfit.model.errors import BackendError, Invalid
-from fleetfit.model.notes import Note
 from fleetfit.model.units import parse_number, plural, quoted
 from fleetfit.systems.slurm.features import Upkeep, apply, survey, wanted_features
 
@@ -83,7 +83,9 @@ def _watch(node: str, wanted: Sequence[str], interval: float, dry_run: bool) -> 
             upkeep = _round(node, wanted, dry_run)
         except BackendError as error:
             if last != error.message:
-                output.print_notes(warnings=[Note(f"{error.message}; trying again")])
+                output.print_notes(
+                    warnings=[make_note("slurm.trying-again", problem=error.message)]
+                )
             last = error.message
         else:
             if last != upkeep or (upkeep.commands and not dry_run):

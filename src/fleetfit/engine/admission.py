@@ -5,14 +5,14 @@ from collections.abc import Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
-from fleetfit.fit.options import Options
-from fleetfit.fit.place.allocator import Allocator
-from fleetfit.fit.place.nodes import single_nodes
-from fleetfit.fit.place.results import GivenDevices, Placement
+from fleetfit.answers.place.allocator import Allocator
+from fleetfit.answers.place.nodes import single_nodes
+from fleetfit.answers.place.results import GivenDevices, Placement
 from fleetfit.model.constraints import IDS, Constraint
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Inventory, Machine
+from fleetfit.model.options import Options
 from fleetfit.model.resources import Resources
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import Attempt

@@ -9,11 +9,11 @@ from contextlib import suppress
 from queue import Empty, SimpleQueue
 from typing import Any
 
+from fleetfit.answers.place.nodes import Nodes
 from fleetfit.engine.board import Listener
 from fleetfit.engine.results import Run
 from fleetfit.engine.running import run_async
-from fleetfit.fit.options import DEFAULT_OPTIONS, Options
-from fleetfit.fit.place.nodes import Nodes
+from fleetfit.model.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.workload import Workload
 
 _ONE_INTERRUPT_SECONDS = 0.5  # launchers pass on a signal that the terminal has sent already

@@ -9,8 +9,7 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import quoted
 from fleetfit.systems import registry
-from fleetfit.systems.backend import Backend
-from fleetfit.systems.backend_settings import Common
+from fleetfit.systems.backend import Backend, Common
 
 _CRANKSHAFT_KINDS = {"generic": "command"}
 

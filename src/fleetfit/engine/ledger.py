@@ -1,16 +1,19 @@
 """The record of one run, from which it can be resumed. It holds no command and no environment."""
 
 import hashlib
+import os
 import re
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
+from platformdirs import user_state_path
 
-from fleetfit.fit.place.results import GivenDevices
+from fleetfit.answers.place.results import GivenDevices
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.workload import Workload
@@ -146,3 +149,30 @@ def work_for(number: int, workload: Workload) -> Work:
 def plain(name: str) -> str:
     """A name that is safe in any path, shell or file pattern."""
     return re.sub(r"[^A-Za-z0-9_.-]+", "_", name)[:60]
+
+
+def series(
+    workloads: Sequence[Workload], backend: str, logs: str | os.PathLike[str] | None
+) -> Path:
+    """The folder of all runs of these files. Workloads made in code go by their names."""
+    origins = sorted({w.source.file if w.source else w.name for w in workloads})
+    identity = ascii([backend, *sorted(map(os.path.abspath, origins))])
+    digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
+    name = plain(Path(origins[0]).stem).strip("._-") if origins else ""
+    root = user_state_path("fleetfit") / "runs" if logs is None else Path(logs).absolute()
+    return root / f"{name or 'run'}-{digest}"
+
+
+def latest(runs: Path) -> Path | None:
+    numbers = [int(run.name) for run in runs.glob("*") if run.name.isdecimal()]
+    return runs / str(max(numbers)) if numbers else None
+
+
+def create(runs: Path) -> Path:
+    runs.mkdir(parents=True, exist_ok=True)
+    while True:
+        last = latest(runs)
+        folder = runs / str(int(last.name) + 1 if last else 1)
+        with suppress(FileExistsError):  # another run took the number
+            folder.mkdir()
+            return folder

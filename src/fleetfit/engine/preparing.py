@@ -6,18 +6,18 @@ from itertools import takewhile
 
 from msgspec.structs import replace
 
-from fleetfit.fit.options import Options
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
+from fleetfit.model.options import Options
 from fleetfit.model.resources import TASK_DEFAULTS, Resources, overlay
 from fleetfit.model.units import format_millis, format_size
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems import rendering
-from fleetfit.systems.backend import COPY_VARIABLE, Backend, count_tasks
-from fleetfit.systems.backend_settings import Common
+from fleetfit.systems.backend import COPY_VARIABLE, Backend, Common, count_tasks
 from fleetfit.systems.features import F, Feature, features_of
 from fleetfit.systems.names import unique_names
-from fleetfit.systems.target import Notes
+from fleetfit.systems.target import RenderNotes
 
 MAX_TASKS = 5_000_000
 _KEPT_BY_THE_ENGINE = (F.TASK, F.COPIES, F.TOTAL, F.TIME)
@@ -46,14 +46,13 @@ def prepare(
     flags = Resources(
         cpu_millis=options.default_cpu_millis, memory_bytes=options.default_memory_bytes
     )
-    notes, ready = Notes(), []
+    notes, ready = RenderNotes(), []
     for stated in wanted:
         env = tuple(pair for pair in stated.env if pair[0] != COPY_VARIABLE)
         workload = replace(stated, resources=_layered(stated, built_in, site, flags), env=env)
         backend.review(workload, notes)
         if _leaves_copy_unexpanded(workload.argv):
-            advice = "write the command as sh -c '...'"
-            notes.warn(workload, f"no shell will expand ${COPY_VARIABLE} in its command; {advice}")
+            notes.warn(workload, "run.copy-variable-not-expanded", copy_variable=COPY_VARIABLE)
         ready.append(workload)
         notes.assumptions += _assumed(stated, workload)
     losers = {loss.workload for loss in notes.losses}
@@ -114,5 +113,10 @@ def _assumed(stated: Workload, sized: Workload) -> Iterator[Note]:
     if before.devices is None and after.devices:
         guesses["GPUs"] = str(after.devices[0])
     if guesses:
-        message = f"states no {' or '.join(guesses)}; assumed {' and '.join(guesses.values())}"
-        yield Note(message, stated.name, stated.source)
+        yield make_note(
+            "run.defaults",
+            stated.name,
+            stated.source,
+            guesses=" or ".join(guesses),
+            values=" and ".join(guesses.values()),
+        )

@@ -11,12 +11,12 @@ from fleetfit.engine.ledger import work_for
 from fleetfit.engine.preparing import prepare
 from fleetfit.engine.results import DryRun, Submission
 from fleetfit.engine.waiting import Waiting
-from fleetfit.fit.options import Options
+from fleetfit.inputs.inventory import load_nodes
 from fleetfit.model.machine import Inventory
+from fleetfit.model.options import Options
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import Attempt
-from fleetfit.systems.backend_misfits import refuse_misfits
-from fleetfit.systems.inventory import load_nodes
+from fleetfit.systems.misfits import refuse_misfits
 
 MASK = "***"
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from fleetfit.engine.board import as_task
 from fleetfit.engine.ledger import Ledger
 from fleetfit.engine.results import Task
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
 from fleetfit.model.units import plural
@@ -37,10 +38,11 @@ class Remainder:
                 self.unfinished.append(workload)
             if changed and kept:
                 copies = plural(kept, "copy", "copies")
-                message = (
-                    f"its command or env has changed, but --resume keeps {copies} of the old one"
+                self.warnings.append(
+                    make_note(
+                        "run.environment-changed", workload.name, workload.source, copies=copies
+                    )
                 )
-                self.warnings.append(Note(message, workload.name, workload.source))
         if strays := ledger.count_under_way() - len(self.adopted):
             raise Invalid(
                 f"the files no longer list {plural(strays, 'task')} that may still be running;"
@@ -85,9 +87,8 @@ def unfinished_business(folder: Path | None) -> Iterator[Note]:
     try:
         ledger = Ledger(folder)
     except Invalid as error:
-        yield Note(f"this is a new run, beside an earlier one: {error}")
+        yield make_note("run.earlier-run-unreadable", error=error)
         return
     if left := ledger.count_under_way():
-        message = f"the run in {folder} was cut off with {plural(left, 'task')} under way"
-        yield Note(f"{message}, and this is a new one; --resume would have continued it")
+        yield make_note("run.earlier-run-unfinished", folder=folder, left=left)
     ledger.close()

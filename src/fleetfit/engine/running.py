@@ -10,23 +10,23 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
-from fleetfit.engine import choosing, folders
+from fleetfit.answers.place.nodes import Nodes, as_inventory
+from fleetfit.engine import choosing
 from fleetfit.engine.admission import Admission, the_machine
 from fleetfit.engine.board import Board, Listener, without_secrets
 from fleetfit.engine.driver import Driver
-from fleetfit.engine.ledger import Ledger
+from fleetfit.engine.ledger import Ledger, create, latest, series
 from fleetfit.engine.preparing import prepare
 from fleetfit.engine.results import Event, Run
 from fleetfit.engine.resuming import Remainder, tasks_of, unfinished_business
 from fleetfit.engine.waiting import Waiting
-from fleetfit.fit.options import DEFAULT_OPTIONS, Options
-from fleetfit.fit.place.nodes import Nodes, as_inventory
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.notes import Source
+from fleetfit.model.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.units import plural
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.backend import Away
-from fleetfit.systems.backend_misfits import refuse_misfits
+from fleetfit.systems.misfits import refuse_misfits
 
 T = TypeVar("T")
 
@@ -58,8 +58,8 @@ async def run_async(
         choosing.table_for(on, []) if isinstance(on, str) else on
     )
     ready = prepare(given, settings, backend, options, allow_loss=allow_loss)
-    runs = folders.series(given, settings.name, logs)
-    earlier = folders.latest(runs)
+    runs = series(given, settings.name, logs)
+    earlier = latest(runs)
 
     def tell(message: str) -> None:
         if on_event:
@@ -104,7 +104,7 @@ async def run_async(
             warnings += unchecked if backend.admits else ()
         await patiently(lambda: backend.connect(to_start, tell))
 
-        ledger, left = resumed or open_ledger(folders.create(runs))
+        ledger, left = resumed or open_ledger(create(runs))
         ledger.mark(closed=False)
         if settings.kind != "local":
             ledger.outlast_power_cuts()

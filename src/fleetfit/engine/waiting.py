@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterable, Iterator
 from heapq import heappop, heappush
 
 from fleetfit.engine.admission import Admission
-from fleetfit.fit.sizing import need_of
+from fleetfit.match.sizing import need_of
 from fleetfit.systems.backend import Attempt, Work
 
 MOST_PASSED = 64  # unlike needs that may be passed over at once, which bounds the time of a turn

@@ -9,6 +9,7 @@ from fleetfit.model.gpus import GENERATIONS
 from fleetfit.model.operators import (
     COMPARISONS,
     OPERATORS,
+    ORDERINGS,
     SYNONYMS,
     UNARY,
     canonical_operator,
@@ -17,7 +18,6 @@ from fleetfit.model.operators import (
 from fleetfit.model.spelling import closest
 from fleetfit.model.units import parse_size, quoted
 from fleetfit.model.values import bytes_text, parse_value
-from fleetfit.model.versions import ORDERINGS
 
 VENDOR, TYPE, MODEL, IDS = (f"${{device.{name}}}" for name in ("vendor", "type", "model", "ids"))
 MEMORY = "${device.attr.memory}"

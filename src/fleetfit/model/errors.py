@@ -2,7 +2,7 @@
 
 from typing import ClassVar
 
-from fleetfit.model.notes import Source
+from fleetfit.model.notes import Reason, Source
 
 
 class FleetfitError(Exception):
@@ -41,10 +41,15 @@ class NoFit(FleetfitError):
     exit_status = 1
 
     def __init__(
-        self, message: str, source: Source | None = None, workload: str | None = None
+        self,
+        message: str,
+        source: Source | None = None,
+        workload: str | None = None,
+        reasons: tuple[Reason, ...] = (),
     ) -> None:
         super().__init__(message, source)
         self.workload = workload
+        self.reasons = reasons
 
 
 class BackendError(FleetfitError):

@@ -48,6 +48,8 @@ class Machine(Struct, frozen=True, kw_only=True, gc=False):
     avoids: frozenset[str] = frozenset()
     busy: bool = False  # something runs there, so an exclusive workload cannot
     system: str | None = None  # the scheduler that it belongs to: see `Selector.system`
+    labels_complete: bool = False  # its scheduler sees `labels` alone, and infers no others
+    literal_gpu_names: bool = False  # its scheduler knows a GPU model by one spelling only
 
     cloud: bool = False  # from a cloud's price list, where unusual types must be asked for
     burstable: bool = False

@@ -1,6 +1,7 @@
 """Where a figure came from, and what an answer has to own up to."""
 
 from collections.abc import Collection, Iterable, Iterator
+from typing import Any
 
 from msgspec import Struct
 
@@ -15,12 +16,28 @@ class Source(Struct, frozen=True):
         return self.file if self.line is None else f"{self.file}:{self.line}"
 
 
-class Note(Struct, frozen=True):
-    """One assumption or warning. The message stands alone, apart from the two other fields."""
+class Reason(Struct, frozen=True):
+    """What happened, as a stable code and the facts of the case. `fleetfit.explain` words it."""
 
-    message: str
-    workload: str | None = None
-    source: Source | None = None
+    code: str
+    fields: tuple[tuple[str, Any], ...] = ()
+
+
+class Note(Struct, frozen=True):
+    """One assumption or warning. Make one with `fleetfit.explain.make_note`."""
+
+    message: str  # stands alone, apart from the workload and the source
+    workload: str | None
+    source: Source | None
+    reason: Reason
+
+    @property
+    def code(self) -> str:
+        return self.reason.code
+
+    @property
+    def fields(self) -> dict[str, Any]:
+        return dict(self.reason.fields)
 
     def __str__(self) -> str:
         return ": ".join(str(part) for part in (self.source, self.workload, self.message) if part)
@@ -29,7 +46,7 @@ class Note(Struct, frozen=True):
 class Noted:
     """What reading assumed and warned of. Each workload refers to it, so no list loses it.
 
-    It is no part of a workload's value: any two are equal, and equal to None.
+    It is no part of a workload's value: any two are equal.
     """
 
     def __init__(
@@ -46,7 +63,7 @@ class Noted:
         return (self._by_name[name] for name in (None, *names) if name in self._by_name)
 
     def __eq__(self, other: object) -> bool:
-        return other is None or isinstance(other, Noted)
+        return isinstance(other, Noted)
 
     def __hash__(self) -> int:
-        return hash(None)
+        return 0

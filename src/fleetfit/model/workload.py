@@ -16,6 +16,20 @@ from fleetfit.model.units import MAX_COPIES
 Kind = Literal["task", "service"]
 
 
+_NOTHING_NOTED = Noted((), (), ())
+
+
+class Traits(Struct, frozen=True, kw_only=True):
+    """How a workload's own scheduler treats it, where that bears on fit. Its reader sets these."""
+
+    # All of its project may be started on one host. There, GPUs go by number whoever else has
+    # them, and a CPU limit above the host's CPUs is refused.
+    single_host: bool = False
+    card_scope: str | None = None  # a device index names one card among workloads of one scope
+    clustered: bool = False  # it is a pod, so the cloud's managed cluster keeps part of each node
+    literal_gpu_names: bool = False  # see `Machine.literal_gpu_names`
+
+
 class Workload(Struct, frozen=True, kw_only=True):
     """`count` copies that run at once, each on one machine with `resources`."""
 
@@ -23,7 +37,9 @@ class Workload(Struct, frozen=True, kw_only=True):
     resources: Resources = Resources()
     count: int | None = 1  # None is a daemon: one copy on every machine that it matches
     kind: Kind = "task"
-    time_seconds: int | None = None
+    time_seconds: int | None = None  # the limit, which stands in where there is no duration
+    duration_seconds: int | None = None  # how long a copy is expected to take
+    after: tuple[str, ...] = ()  # workloads, all of whose copies must succeed first
     total: int | None = None  # copies in all, where only `count` run at once (a throttled array)
 
     arch: str | None = None  # canonical: see `fleetfit.model.machine.parse_arch`
@@ -36,7 +52,7 @@ class Workload(Struct, frozen=True, kw_only=True):
     gang: int = 1  # copies that make one multi-node job; `count` is a multiple of it
     exclusive: bool = False  # a copy shares its machine with nothing but daemons
     # Two copies stay apart when either avoids a mark of the other. A host port is both a mark
-    # and avoided: see `port_mark`.
+    # and avoided: see `HostPort`.
     marks: frozenset[str] = frozenset()
     avoids: frozenset[str] = frozenset()
 
@@ -48,12 +64,13 @@ class Workload(Struct, frozen=True, kw_only=True):
 
     source: Source | None = None
     system: str = "fleetfit"  # the format that it was read from
+    traits: Traits = Traits()
     # What the file says of running it that this model does not carry, such as "volumes".
     # `render` and `run` name these, so that none is lost in silence.
     left_behind: tuple[str, ...] = ()
     # Facts for its own system's renderer or site rule, keyed `system.name`.
     hints: tuple[tuple[str, str], ...] = ()
-    noted: Noted | None = None
+    noted: Noted = _NOTHING_NOTED
 
     def __post_init__(self) -> None:
         if not self.name:
@@ -71,13 +88,28 @@ class Workload(Struct, frozen=True, kw_only=True):
     def argv(self) -> tuple[str, ...]:
         return (*(self.entrypoint or ()), *self.command)
 
+    @property
+    def host_ports(self) -> list["HostPort"]:
+        ports = (mark for mark in self.avoids if isinstance(mark, HostPort))
+        return sorted(ports, key=lambda port: (port.number, port.protocol))
+
     def hint(self, key: str) -> str | None:
         return next((value for name, value in self.hints if name == key), None)
 
 
-def port_mark(port: int, protocol: str = "tcp") -> str:
-    """The mark of a fixed host port, the same in every format."""
-    return f"host port {port}/{protocol.lower()}"
+class HostPort(str):
+    """A fixed port of the host. As a mark, it reads `host port 80/tcp` in every format."""
+
+    number: int
+    protocol: str
+
+    def __new__(cls, number: int, protocol: str = "tcp") -> "HostPort":
+        port = super().__new__(cls, f"host port {number}/{protocol.lower()}")
+        port.number, port.protocol = number, protocol.lower()
+        return port
+
+    def __reduce__(self) -> tuple[type, tuple[int, str]]:
+        return HostPort, (self.number, self.protocol)
 
 
 class Workloads(Sequence[Workload]):
@@ -104,7 +136,7 @@ class Workloads(Sequence[Workload]):
         for workload in listed:
             if not isinstance(workload, Workload):
                 raise Invalid("expected workloads, such as fleetfit.read(FILE) returns")
-            if workload.noted:
+            if workload.noted is not _NOTHING_NOTED:
                 readings.setdefault(id(workload.noted), (workload.noted, []))[1].append(
                     workload.name
                 )

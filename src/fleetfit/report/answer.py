@@ -4,24 +4,23 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from typing import NamedTuple
 
-from fleetfit.fit.advice import Advice
-from fleetfit.fit.card_sizes import CardSize
-from fleetfit.fit.caveats import ANY_GPU, is_vague
-from fleetfit.fit.quotes import Quote
-from fleetfit.fit.set_flag import set_flag
-from fleetfit.fit.whatif import Asides
+from fleetfit.answers.advice import Advice
+from fleetfit.answers.caveats import is_vague
+from fleetfit.answers.quotes import Quote
+from fleetfit.answers.whatif import CardSize, WhatIfs
+from fleetfit.explain import make_note, say, set_flag
+from fleetfit.market.volumes import Volumes
 from fleetfit.model.catalog import Catalog
-from fleetfit.model.disks import Volumes
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
-from fleetfit.model.units import HOURS_PER_MONTH, WHOLE, dollars, format_millis, format_size, plural
+from fleetfit.model.units import HOURS_PER_MONTH, WHOLE, dollars, format_millis, format_size
 from fleetfit.model.workload import Workload
 from fleetfit.report import terminal
 from fleetfit.report.blocks import Section, Table, bullets
 from fleetfit.report.figures import Period, money, monthly, prices_line
 from fleetfit.report.objects import Json
 
-COMPUTE_ONLY = Note("The total is compute only: no volumes, traffic or control plane's fee.")
+COMPUTE_ONLY = make_note("answer.compute-only")
 NEED_HEADERS = ("Workload", ">Copies", ">CPUs ", ">Memory ", ">GPUs ")
 
 
@@ -73,15 +72,12 @@ def star_note(stated: Sequence[Workload]) -> list[str]:
     return [f"* Assumed. State it in the file, or as in {flag}" for flag in examples[:1]]
 
 
-def shared_cards(stated: Iterable[Workload], host: Machine) -> list[str]:
+def shared_cards(stated: Iterable[Workload], host: Machine) -> list[Note]:
     """A caution for one host that has fewer cards than its services ask for in all."""
     wanted = sum(workload.resources.gpu_millis * (workload.count or 0) for workload in stated)
     if wanted <= host.gpus * WHOLE:
         return []
-    return [
-        f"Docker lets services that ask for {format_millis(wanted)} GPUs in all share "
-        f"{plural(host.gpus, 'card')}: check that their models fit in memory together."
-    ]
+    return [make_note("compose.cards-shared", wanted=wanted, cards=host.gpus)]
 
 
 def assumptions(
@@ -89,9 +85,13 @@ def assumptions(
 ) -> list[Note]:
     """`notes`, and the card that each vague workload came to. `cards` has those by workload."""
     vague = (workload for workload in stated if workload.name in cards)
-    message = f"{ANY_GPU}, which came to {{}}"
-    guesses = (Note(message.format(" or ".join(cards[w.name])), w.name, w.source) for w in vague)
-    return [*guesses, *(n for n in notes if not (n.message == ANY_GPU and n.workload in cards))]
+    guesses = (
+        make_note("answer.gpu-came-to", w.name, w.source, cards=tuple(cards[w.name])) for w in vague
+    )
+    return [
+        *guesses,
+        *(n for n in notes if not (n.code == "answer.any-gpu" and n.workload in cards)),
+    ]
 
 
 def card_lines(
@@ -126,10 +126,10 @@ def budget_lines(terms: Terms, cost_nanos: int) -> Iterator[str]:
         yield f"{verdict} budget: {monthly(cost_nanos)} a month is {by} {side} {budget}."
 
 
-def limits_lines(asides: Asides, cost_nanos: int, period: Period) -> Iterator[str]:
-    if asides.free:
+def limits_lines(what_ifs: WhatIfs, cost_nanos: int, period: Period) -> Iterator[str]:
+    if what_ifs.free:
         # The limited answer is a free one too, so a quick search that did worse is set aside.
-        free = asides.free._replace(cost_nanos=min(asides.free.cost_nanos, cost_nanos))
+        free = what_ifs.free._replace(cost_nanos=min(what_ifs.free.cost_nanos, cost_nanos))
         if saved := cost_nanos - free.cost_nanos:
             extra = ("" if free.exact else "at least ") + period.phrase(saved)
             yield f"Your limits cost {extra}: without them the total is {_quoted(free, period)}."
@@ -137,19 +137,19 @@ def limits_lines(asides: Asides, cost_nanos: int, period: Period) -> Iterator[st
             yield "Your limits cost nothing: the total is the same without them."
         else:
             yield "A short search without your limits found nothing cheaper."
-    elif asides.limited:
+    elif what_ifs.limited:
         yield "What your limits cost was not worked out in the time given."
 
 
 def advice_line(advice: Advice, period: Period) -> str:
     saving = ("" if advice.exact else "at least ") + period.phrase(advice.saving_nanos)
-    return f"{advice.change} saves {saving}: {advice.flag}"
+    return f"{say(advice.change)} saves {saving}: {say(advice.flag)}"
 
 
 def closing_sections(
-    asides: Asides, notes: Iterable[Note], volumes: Volumes, catalog: Catalog, period: Period
+    what_ifs: WhatIfs, notes: Iterable[Note], volumes: Volumes, catalog: Catalog, period: Period
 ) -> Iterator[Section]:
-    yield bullets("Cheaper, if you can", [advice_line(one, period) for one in asides.advice])
+    yield bullets("Cheaper, if you can", [advice_line(one, period) for one in what_ifs.advice])
     yield bullets("Assumed", terminal.folded(notes, most=12))
     yield Section(None, [COMPUTE_ONLY.message, *_volumes_lines(volumes), prices_line(catalog)])
 
@@ -184,7 +184,7 @@ def totals_object(cost_nanos: int | None, terms: Terms, volumes: Volumes) -> Jso
     }
 
 
-def asides_object(asides: Asides, period: Period) -> Json:
+def what_ifs_object(what_ifs: WhatIfs, period: Period) -> Json:
     return {
         "gpu_sizes": [
             {
@@ -192,18 +192,18 @@ def asides_object(asides: Asides, period: Period) -> Json:
                 "fits": size.fits if size.quote or not size.fits else None,
                 **_quote_object(size.quote),
             }
-            for size in asides.card_sizes
+            for size in what_ifs.card_sizes
         ],
-        "without_limits": _quote_object(asides.free) if asides.limited else None,
+        "without_limits": _quote_object(what_ifs.free) if what_ifs.limited else None,
         "advice": [
             {
                 "message": advice_line(advice, period),
-                "flag": advice.flag,
+                "flag": say(advice.flag),
                 "saving_per_hour": dollars(advice.saving_nanos),
                 "saving_per_month": dollars(advice.saving_nanos * HOURS_PER_MONTH),
                 "exact": advice.exact,
             }
-            for advice in asides.advice
+            for advice in what_ifs.advice
         ],
     }
 

@@ -7,7 +7,7 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
-from fleetfit.fit.results import Fleet
+from fleetfit.answers.results import Fleet
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.units import HOURS_PER_MONTH, NANOS, dollars

@@ -114,3 +114,12 @@ def period_of(hours: Fraction) -> Period:
 def duration(hours: Fraction) -> str:
     amount, unit = (hours, "hour") if hours >= 1 else (hours * 60, "minute")
     return f"{decimal_text(amount, 2)} {unit}{'' if amount == 1 else 's'}"
+
+
+def rounded_together(amounts: Sequence[Fraction], step: int) -> list[int]:
+    """Each to a multiple of `step`, so that they add up to their rounded sum."""
+    steps = [amount // step for amount in amounts]
+    short = steps_in(sum(amounts, Fraction()), step) - sum(steps)
+    for index in sorted(range(len(steps)), key=lambda i: -(amounts[i] % step))[:short]:
+        steps[index] += 1
+    return [count * step for count in steps]

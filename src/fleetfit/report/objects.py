@@ -26,7 +26,7 @@ def envelope(
 
 
 def note_object(note: Note) -> Json:
-    found = {"message": note.message, "workload": note.workload}
+    found = {"code": note.code, "message": note.message, "workload": note.workload}
     found_at = {"source": source_object(note.source)}
     return {key: value for key, value in (found | found_at).items() if value is not None}
 

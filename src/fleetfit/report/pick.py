@@ -5,11 +5,11 @@ from fractions import Fraction
 from math import ceil
 from typing import NamedTuple
 
-from fleetfit.fit.caveats import is_vague
-from fleetfit.fit.offering import offering
-from fleetfit.fit.results import Pick
-from fleetfit.fit.whatif import Asides
-from fleetfit.model.disks import Volumes, attached_volumes
+from fleetfit.answers.caveats import is_vague
+from fleetfit.answers.results import Pick
+from fleetfit.answers.whatif import WhatIfs
+from fleetfit.market.volumes import Volumes, attached_volumes
+from fleetfit.match.devices import offering
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
 from fleetfit.model.units import dollars, format_millis, format_size
@@ -24,7 +24,7 @@ MOST_ROWS = 25
 class PickReport(NamedTuple):
     choice: Pick
     stated: Sequence[Workload]
-    asides: Asides
+    what_ifs: WhatIfs
     terms: answer.Terms
     machines_needed: int
     why_not: dict[str, list[str]]  # reasons, by the type that was asked about
@@ -40,7 +40,7 @@ def pick_object(report: PickReport) -> Json:
         "machines_needed": report.machines_needed,
         **answer.totals_object(price, report.terms, _volumes(choice)),
         "cost_per_run": None if price is None or hours is None else dollars(price * hours),
-        **answer.asides_object(report.asides, _period(report)),
+        **answer.what_ifs_object(report.what_ifs, _period(report)),
         "why_not": [{"name": name, "reasons": why} for name, why in report.why_not.items()],
         "catalog": catalog_object(choice.catalog),
     }
@@ -50,7 +50,7 @@ def pick_assumptions(report: PickReport) -> list[Note]:
     return answer.assumptions(report.choice.assumptions, report.stated, _cards(report))
 
 
-def pick_cautions(report: PickReport) -> list[str]:
+def pick_cautions(report: PickReport) -> list[Note]:
     choice = report.choice
     return answer.shared_cards(report.stated, choice.machine) if choice.together else []
 
@@ -65,7 +65,7 @@ def pick_sections(report: PickReport) -> Iterator[Section]:
     yield answer.needs_section(report.stated, choice.workloads, MOST_ROWS)
     notes = pick_assumptions(report)
     yield from answer.closing_sections(
-        report.asides, notes, _volumes(choice), choice.catalog, period
+        report.what_ifs, notes, _volumes(choice), choice.catalog, period
     )
 
 
@@ -99,11 +99,11 @@ def _headline(report: PickReport) -> Iterator[str]:
     if price is not None and not report.terms.hours and period is not figures.MONTH:
         yield f"One run holds the machine for its longest task: {figures.duration(period.hours)}."
     yield from _all_at_once(report, period)
-    yield from pick_cautions(report)
-    sizes = () if price is None else report.asides.card_sizes
+    yield from (note.message for note in pick_cautions(report))
+    sizes = () if price is None else report.what_ifs.card_sizes
     yield from answer.card_lines(_cards(report), sizes, period)
     if price is not None:
-        yield from answer.limits_lines(report.asides, price, period)
+        yield from answer.limits_lines(report.what_ifs, price, period)
         yield from answer.budget_lines(report.terms, price)
     if report.terms.budget_nanos is not None and report.machines_needed > 1:
         yield "That is for one machine: `fleetfit plan` holds all copies to the budget."

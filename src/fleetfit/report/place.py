@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice
 
-from fleetfit.fit.place.results import GivenDevices, Layout, NodeLoad, Placement
+from fleetfit.answers.place.results import GivenDevices, Layout, NodeLoad, Placement
 from fleetfit.model.devices import GPU, split_name
 from fleetfit.model.units import WHOLE, format_millis, format_size, plural
 from fleetfit.report import terminal

@@ -8,15 +8,16 @@ from math import ceil
 
 from msgspec import Struct
 
-from fleetfit.fit.caveats import is_vague, over_limits
-from fleetfit.fit.quotes import first_rented
-from fleetfit.fit.results import Fleet, Load
-from fleetfit.fit.whatif import Asides
-from fleetfit.model.disks import Volumes, attached_volumes
+from fleetfit.answers import costs
+from fleetfit.answers.caveats import is_vague, over_limits
+from fleetfit.answers.quotes import first_rented
+from fleetfit.answers.results import Fleet, Load
+from fleetfit.answers.whatif import WhatIfs
+from fleetfit.market.volumes import Volumes, attached_volumes
 from fleetfit.model.notes import Note
 from fleetfit.model.units import NANOS, format_millis, format_size, plural
 from fleetfit.model.workload import Workload
-from fleetfit.report import answer, costs, figures, terminal, usage
+from fleetfit.report import answer, figures, terminal
 from fleetfit.report.blocks import Part, Section, Table, capped
 from fleetfit.report.compare import Comparison, comparison_sections
 
@@ -28,7 +29,7 @@ MOST_REGIONS = 5
 class PlanReport(Struct, frozen=True, dict=True):
     fleet: Fleet
     stated: Sequence[Workload]
-    asides: Asides
+    what_ifs: WhatIfs
     terms: answer.Terms
     comparison: Comparison | None = None
 
@@ -51,7 +52,7 @@ class PlanReport(Struct, frozen=True, dict=True):
         """The kinds of card that each vague workload was given."""
         found: dict[str, dict[str, None]] = {w.name: {} for w in self.stated if is_vague(w)}
         for load in self.fleet.machines if found else ():
-            for card in usage.cards(load):
+            for card in costs.cards(load):
                 for name in card.use.taken.keys() & found.keys():
                     found[name][figures.card_name(card.group)] = None
         return {name: list(kinds) for name, kinds in found.items() if kinds}
@@ -100,7 +101,7 @@ def closing_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
     elif fleet.machines:
         yield answer.needs_section(report.stated, fleet.workloads, most_rows)
     yield from answer.closing_sections(
-        report.asides, report.assumptions, report.volumes, fleet.catalog, report.period
+        report.what_ifs, report.assumptions, report.volumes, fleet.catalog, report.period
     )
 
 
@@ -124,12 +125,12 @@ def _headline(report: PlanReport) -> Iterator[str]:
             waves = any(w.total and w.count and w.total > w.count for w in fleet.workloads)
             also = ", once for each wave of a throttled array" if waves else ""
             yield f"One run holds each machine for its longest task{also}."
-        yield _bound(fleet, period, report.asides.limited)
+        yield _bound(fleet, period, report.what_ifs.limited)
     if fleet.stopped:
         yield f"The search {'ran out of time' if fleet.stopped == 'time' else 'was interrupted'}."
-    sizes = report.asides.card_sizes
+    sizes = report.what_ifs.card_sizes
     yield from answer.card_lines(report.cards, sizes, period)
-    yield from answer.limits_lines(report.asides, cost, period) if cost else ()
+    yield from answer.limits_lines(report.what_ifs, cost, period) if cost else ()
     yield from answer.budget_lines(report.terms, cost)
 
 
@@ -198,7 +199,7 @@ def _placement(report: PlanReport) -> list[Part]:
     all_named = sum(len(load.workloads) for load in shown) <= MOST_NAMES
 
     def row(load: Load) -> list[str]:
-        cards = [card.use for card in usage.cards(load)]
+        cards = [card.use for card in costs.cards(load)]
         held = sum(sum(use.taken.values()) for use in cards)
         return [
             load_name(load),
@@ -229,7 +230,7 @@ def _by_workload(report: PlanReport, most_rows: int) -> list[Part]:
     for label, cost in (*others, ("(idle room)", split.idle), ("(overhead)", split.overhead)):
         lines.append(([label, "", "", "", ""], cost))
     exact = [Fraction(cost) * period.hours for _, cost in lines]
-    amounts = costs.rounded_together(exact, period.step_nanos)
+    amounts = figures.rounded_together(exact, period.step_nanos)
     rows = [[*cells, period.total(n)] for (cells, _), n in zip(lines, amounts, strict=True)]
     rows.append(["Total", "", "", "", "", period.total(sum(amounts))])
     table = Table((*answer.NEED_HEADERS, period.header), rows)
@@ -237,9 +238,9 @@ def _by_workload(report: PlanReport, most_rows: int) -> list[Part]:
 
 
 def _one_host(report: PlanReport) -> Iterator[str]:
-    if report.asides.one_host is None:
+    if report.what_ifs.one_host is None:
         return
-    choice, reason = report.asides.one_host
+    choice, reason = report.what_ifs.one_host
     if choice is None:
         yield f"Not possible: {reason}."
         return
@@ -248,7 +249,7 @@ def _one_host(report: PlanReport) -> Iterator[str]:
     about = ", ".join(filter(None, (*size, figures.devices(machine))))
     cost = "no price" if price is None else report.period.phrase(price)
     yield f"{figures.type_name(machine)} ({about}): {cost}."
-    yield from answer.shared_cards(choice.workloads, machine)
+    yield from (note.message for note in answer.shared_cards(choice.workloads, machine))
     running = [(machine, [workload.name for workload in choice.workloads if workload.count])]
     yield from (f"{n.workload}: {n.message}." for n in over_limits(choice.workloads, running))
     ids = {card for w in choice.workloads for r in w.resources.gpu_requests for card in r.ids}

@@ -1,7 +1,7 @@
 """The report of `plan`, for programs."""
 
-from fleetfit.fit.results import Load, RunnerUp
-from fleetfit.fit.whatif import OneHost
+from fleetfit.answers.results import Load, RunnerUp
+from fleetfit.answers.whatif import OneHost
 from fleetfit.model.units import dollars
 from fleetfit.report import answer
 from fleetfit.report.compare import comparison_object
@@ -24,8 +24,8 @@ def plan_object(report: PlanReport) -> Json:
             "idle": dollars(split.idle),
             "overhead": dollars(split.overhead),
         },
-        "one_host": report.asides.one_host and _one_host_object(report.asides.one_host),
-        **answer.asides_object(report.asides, report.period),
+        "one_host": report.what_ifs.one_host and _one_host_object(report.what_ifs.one_host),
+        **answer.what_ifs_object(report.what_ifs, report.period),
         "runners_up": [_runner_up_object(one) for one in fleet.runners_up],
         "comparison": report.comparison and comparison_object(report.comparison),
         "catalog": catalog_object(fleet.catalog),

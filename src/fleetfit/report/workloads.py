@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from fleetfit.fit.selector_words import in_words
+from fleetfit.explain.selectors import in_words
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.units import WHOLE, format_millis, format_size, plural
 from fleetfit.model.workload import Workload
@@ -26,6 +26,8 @@ def _workload_object(workload: Workload) -> Json:
         "gpus": _number(resources.gpu_millis),
         "devices": [_request_object(request) for request in resources.devices or ()],
         "time_seconds": workload.time_seconds,
+        "duration_seconds": workload.duration_seconds,
+        "after": list(workload.after),
         "conditions": list(_conditions(workload)),
         "format": workload.system,
         "source": source_object(workload.source),

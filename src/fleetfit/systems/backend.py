@@ -9,16 +9,20 @@ import asyncio
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
 from pathlib import Path
-from typing import Literal, TypeVar
+from typing import Annotated, Literal, TypeVar
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 from msgspec.structs import replace
 
-from fleetfit.fit.place.results import GivenDevices
+from fleetfit.answers.place.results import GivenDevices
+from fleetfit.model.devices import GPU, MIG, DeviceRequest, parse_device_count, split_name
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.machine import Inventory
+from fleetfit.model.resources import Resources
+from fleetfit.model.units import parse_cpus, parse_size
 from fleetfit.model.workload import Workload
-from fleetfit.systems.target import Notes
+from fleetfit.systems.features import PROGRAM, F, Feature
+from fleetfit.systems.target import RenderNotes
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -30,6 +34,14 @@ State = Literal[
 UNDER_WAY = ("submitting", "queued", "running")
 COPY_VARIABLE = "FLEETFIT_COPY"
 GRACE_SECONDS = 5  # between asking a task to stop and making it
+
+Positive = Annotated[int, Meta(ge=1)]
+Seconds = Annotated[float, Meta(gt=0, le=86400)]
+Figure = int | float | str | None
+
+# Admission sees to all else that a workload can say.
+ADMITTED = frozenset(Feature) - PROGRAM - {F.CPU_LIMIT, F.MEMORY_LIMIT, F.ALL_DEVICES}
+DEVICES_VARIABLE = "FLEETFIT_DEVICES"
 
 
 class Away(BackendError):
@@ -120,7 +132,7 @@ class Backend(ABC):
         self.wake = asyncio.Event()  # set it for a poll at once
 
     @abstractmethod
-    def review(self, workload: Workload, notes: Notes) -> None:
+    def review(self, workload: Workload, notes: RenderNotes) -> None:
         """Raise `Invalid` if it cannot be sent, and note what would be lost. No contact."""
 
     @abstractmethod
@@ -195,3 +207,67 @@ async def each(call: Callable[[T], Awaitable[R]], items: Iterable[T], at_once: i
     if failures:
         raise failures[0]
     return results
+
+
+class Table(Struct, frozen=True, kw_only=True, rename="kebab", forbid_unknown_fields=True):
+    def __repr__(self) -> str:
+        """Leaves out the values, some of which are secrets."""
+        return f"{type(self).__name__}(...)"
+
+
+class Defaults(Table, frozen=True):
+    """Sizes are GiB, or text with a unit."""
+
+    cpu: Figure = None
+    cpu_limit: Figure = None
+    ram: Figure = None
+    ram_limit: Figure = None
+    disk: Figure = None
+    gpu: Figure = None
+
+    def resources(self) -> Resources:
+        devices: tuple[DeviceRequest, ...] | None = None
+        if self.gpu is not None:
+            count, share = parse_device_count(str(self.gpu))
+            devices = (DeviceRequest(count=count, share_millis=share),) if count else ()
+        return Resources(
+            cpu_millis=_read("cpu", self.cpu, parse_cpus),
+            cpu_limit_millis=_read("cpu-limit", self.cpu_limit, parse_cpus),
+            memory_bytes=_read("ram", self.ram, parse_size, "GiB"),
+            memory_limit_bytes=_read("ram-limit", self.ram_limit, parse_size, "GiB"),
+            disk_bytes=_read("disk", self.disk, parse_size, "GiB"),
+            devices=devices,
+        )
+
+
+class Common(Table, frozen=True, kw_only=True):
+    name: Annotated[str, Meta(min_length=1)]
+    kind: str
+    max_tasks: Positive | None = None
+    max_attempts: Positive = 4  # at first contact; once the run has begun there is no limit
+    defaults: Defaults = Defaults()
+
+
+def _read(key: str, figure: Figure, parse: Callable[[str], int], unit: str = "") -> int | None:
+    if figure is None:
+        return None
+    try:
+        return parse(figure if isinstance(figure, str) else f"{figure}{unit}")
+    except Invalid as error:
+        raise Invalid(f"defaults.{key}: {error.message}") from None
+
+
+def cards_of(devices: Iterable[GivenDevices], vendor: str) -> list[str]:
+    names = {(vendor, GPU), (vendor, MIG)}
+    return all_ids(given for given in devices if split_name(given.group)[:2] in names)
+
+
+def all_ids(devices: Iterable[GivenDevices]) -> list[str]:
+    return list(dict.fromkeys(card for given in devices for card in given.ids))
+
+
+def warn_of_replaced(workload: Workload, variables: Iterable[str], notes: RenderNotes) -> None:
+    for name in sorted(dict(workload.env).keys() & variables):
+        notes.warn(workload, "run.variable-replaced", name=name)
+    if any(request.ids for request in workload.resources.devices or ()):
+        notes.warn(workload, "run.device-ids-replaced")

@@ -6,7 +6,7 @@ from enum import StrEnum
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.selectors import GKE_ACCELERATOR, Selector
 from fleetfit.model.units import WHOLE
-from fleetfit.model.workload import Workload
+from fleetfit.model.workload import HostPort, Workload
 
 
 class Feature(StrEnum):
@@ -38,6 +38,7 @@ class Feature(StrEnum):
     DAEMON = "daemon"
     TOTAL = "total copies"
     TIME = "time limit"
+    AFTER = "order of tasks"
 
     ARCH = "architecture"
     OS = "operating system"  # other than Linux
@@ -72,7 +73,6 @@ RESOURCES = ESSENTIAL | {
 }
 PROGRAM = frozenset((F.IMAGE, F.ENTRYPOINT, F.COMMAND, F.ENV, F.WORKDIR))
 _GPU_LABELS = ("nvidia.com/", "amd.com/gpu", "karpenter.k8s.aws/instance-gpu-", GKE_ACCELERATOR)
-_PORT = "host port "
 
 
 def features_of(workload: Workload) -> list[Feature]:
@@ -92,6 +92,7 @@ def features_of(workload: Workload) -> list[Feature]:
         F.DAEMON: workload.count is None,
         F.TOTAL: workload.total not in (None, workload.count),
         F.TIME: workload.time_seconds,
+        F.AFTER: workload.after,
         F.ARCH: workload.arch,
         F.OS: workload.os not in (None, "linux"),
         F.TOLERATIONS: workload.tolerations,
@@ -99,8 +100,8 @@ def features_of(workload: Workload) -> list[Feature]:
         F.UNIFORM: workload.uniform,
         F.GANG: workload.gang > 1,
         F.EXCLUSIVE: workload.exclusive,
-        F.HOST_PORTS: host_ports(workload),
-        F.ANTI_AFFINITY: any(not mark.startswith(_PORT) for mark in workload.avoids),
+        F.HOST_PORTS: workload.host_ports,
+        F.ANTI_AFFINITY: any(not isinstance(mark, HostPort) for mark in workload.avoids),
         F.IMAGE: workload.image,
         F.ENTRYPOINT: workload.entrypoint is not None,
         F.COMMAND: workload.command,
@@ -133,9 +134,3 @@ def request_features(request: DeviceRequest) -> Iterator[Feature]:
 def selector_feature(selector: Selector) -> Feature:
     on_gpu = any(key.startswith(_GPU_LABELS) for key in selector.keys)
     return F.GPU_SELECTORS if on_gpu else F.SELECTORS
-
-
-def host_ports(workload: Workload) -> list[tuple[int, str]]:
-    """The number and protocol of each fixed host port: the reverse of `port_mark`."""
-    ports = (mark.removeprefix(_PORT) for mark in workload.avoids if mark.startswith(_PORT))
-    return sorted((int(number), kind) for number, _, kind in (p.partition("/") for p in ports))

@@ -8,6 +8,7 @@ from pathlib import PurePath
 
 from msgspec.structs import replace
 
+from fleetfit.explain import make_note
 from fleetfit.model.notes import Note
 from fleetfit.model.workload import Workload, Workloads
 
@@ -77,8 +78,8 @@ def _followed(note: Note, renamed: dict[tuple[str, str], list[Workload]]) -> Not
         return note
     after = bisect_right(namesakes, note.source.line or 0, key=_line)
     name = namesakes[max(after - 1, 0)].name
-    message = note.message.replace(f"--set '{note.workload}.", f"--set '{name}.")
-    return replace(note, workload=name, message=message)
+    fields = note.fields | {"name": name} if "set_key" in note.fields else note.fields
+    return make_note(note.code, name, note.source, **fields)
 
 
 def _line(workload: Workload) -> int:

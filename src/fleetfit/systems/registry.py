@@ -31,6 +31,12 @@ NODE_SOURCES = {
     "docker": "docker.nodes",
 }
 
+# The fields of `Machine` that a saved node takes from the system that it names.
+NODE_TRAITS: dict[str | None, dict[str, Any]] = {
+    "kubernetes": {"labels_complete": True},
+    "slurm": {"literal_gpu_names": True},
+}
+
 # See `fleetfit.systems.target` for what each module has.
 TARGETS = {
     "docker": "docker.render",

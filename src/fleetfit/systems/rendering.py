@@ -5,17 +5,18 @@ from collections.abc import Iterable, Mapping
 
 from msgspec.structs import replace
 
-from fleetfit.fit.options import DEFAULT_OPTIONS, Options
+from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
+from fleetfit.model.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.spelling import did_you_mean
-from fleetfit.model.units import MHZ_PER_CPU, format_millis, format_size, plural, quoted
+from fleetfit.model.units import MHZ_PER_CPU, plural, quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems import registry
 from fleetfit.systems.features import RESOURCES, Feature
 from fleetfit.systems.names import unique_names
-from fleetfit.systems.target import Loss, Notes, Rendering, RenderOptions
+from fleetfit.systems.target import Loss, Rendering, RenderNotes, RenderOptions
 
 # Their text is one JSON object that maps each workload's name to the body of an API call.
 API_TARGETS = ("docker", "swarm", "tes")
@@ -59,7 +60,7 @@ def render(
         raise Invalid("there is no workload to render")
     for workload in given:
         check_program(workload)
-    notes = Notes()
+    notes = RenderNotes()
     notes.assumptions += given.assumptions
     notes.warnings += given.warnings
     given = given.having(_with_own_defaults(workload, options, notes) for workload in given)
@@ -73,7 +74,7 @@ def render(
     return replace(notes.rendering(text), losses=losses)
 
 
-def account_for(workload: Workload, to: str, options: RenderOptions, notes: Notes) -> None:
+def account_for(workload: Workload, to: str, options: RenderOptions, notes: RenderNotes) -> None:
     """After a target has written `workload`, report as lost all that it has no word for."""
     target = registry.load(registry.TARGETS[to])
     kept = {*target.KEEPS, *target.PARTLY}
@@ -98,20 +99,20 @@ def loss_notes(losses: Iterable[Loss], to: str) -> list[Note]:
     for loss in losses:
         lost[loss.workload].append(loss)
     return [
-        Note(f"lost on the way to {to}: {', '.join(map(str, group))}", name, group[0].source)
+        make_note("render.lost", name, group[0].source, to=to, group=", ".join(map(str, group)))
         for name, group in lost.items()
     ]
 
 
-def _with_own_defaults(workload: Workload, options: Options, notes: Notes) -> Workload:
+def _with_own_defaults(workload: Workload, options: Options, notes: RenderNotes) -> Workload:
     """The user's `--default-cpus` and `--default-memory`, and never the built-in ones."""
     resources = workload.resources
     if resources.cpu_need is None and (millis := options.default_cpu_millis):
         resources = replace(resources, cpu_millis=millis)
-        notes.assume(workload, f"states no CPUs; --default-cpus gives it {format_millis(millis)}")
+        notes.assume(workload, "render.default-cpus", millis=millis)
     if resources.memory_need is None and (size := options.default_memory_bytes):
         resources = replace(resources, memory_bytes=size)
-        notes.assume(workload, f"states no memory; --default-memory gives it {format_size(size)}")
+        notes.assume(workload, "render.default-memory", size=size)
     return replace(workload, resources=resources)
 
 

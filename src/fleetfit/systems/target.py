@@ -4,7 +4,7 @@ A target's module has three names:
 
     KEEPS: frozenset[Feature]       what it always says
     PARTLY: Mapping[Feature, str]   what it says in some cases, each with a few words on which
-    def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str
+    def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str
 
 Whatever else a workload uses, and all its `left_behind`, is reported as lost without the target
 doing anything. For a feature in PARTLY the target calls `notes.lose` in the cases that it cannot
@@ -22,12 +22,13 @@ from collections.abc import Iterable, Mapping
 
 from msgspec import Struct
 
-from fleetfit.fit.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.notes import Note, Source
+from fleetfit.model.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.units import MHZ_PER_CPU
 from fleetfit.model.workload import Workload
 from fleetfit.systems.features import ESSENTIAL, Feature, features_of
+from fleetfit.systems.notes import Notes
 
 
 class RenderOptions(Struct, frozen=True, kw_only=True):
@@ -77,12 +78,11 @@ class Rendering(Struct, frozen=True):
         return f"Rendering({len(self.text)} characters, losses={self.losses!r})"
 
 
-class Notes:
+class RenderNotes(Notes):
     """What a target has to own up to, gathered as it writes. Repeats count once."""
 
     def __init__(self) -> None:
-        self.assumptions: list[Note] = []
-        self.warnings: list[Note] = []
+        super().__init__()
         self._losses: dict[tuple[str, str], Loss] = {}
         self._carried: set[tuple[str, str]] = set()
 
@@ -94,12 +94,6 @@ class Notes:
     def carry(self, workload: Workload, *features: str) -> None:
         """Say that these are written after all: entries of `left_behind`, kept through `hints`."""
         self._carried.update((workload.name, feature) for feature in features)
-
-    def assume(self, workload: Workload, message: str) -> None:
-        self.assumptions.append(Note(message, workload.name, workload.source))
-
-    def warn(self, workload: Workload, message: str) -> None:
-        self.warnings.append(Note(message, workload.name, workload.source))
 
     def lose_all_but(self, workload: Workload, kept: Iterable[Feature]) -> None:
         """Report every other thing that `workload` says. `render` calls this; targets need not."""

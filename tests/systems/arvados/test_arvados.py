@@ -2,15 +2,15 @@ import json
 
 import pytest
 
+from fleetfit.answers.pick import pick
 from fleetfit.catalogs.loading import load_catalog
-from fleetfit.fit.options import Options
-from fleetfit.fit.pick import pick
+from fleetfit.inputs.reading import read
 from fleetfit.model.errors import FleetfitError, Invalid
+from fleetfit.model.options import Options
 from fleetfit.model.units import GIB, MIB
 from fleetfit.systems.arvados import catalog as arvados
-from fleetfit.systems.reading import read
 from fleetfit.systems.slurm.request import directives
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 from tests.support import cases
 
 SETTINGS = {

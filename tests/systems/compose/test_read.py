@@ -2,14 +2,14 @@ import json
 
 import pytest
 
-from fleetfit.fit.options import Options
-from fleetfit.fit.pick import pick
+from fleetfit.answers.pick import pick
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.devices import device_group
 from fleetfit.model.errors import NoFit
 from fleetfit.model.machine import Machine
+from fleetfit.model.options import Options
 from fleetfit.model.units import GIB
-from fleetfit.model.workload import port_mark
+from fleetfit.model.workload import HostPort
 from tests.support import cases
 from tests.systems.inputs import read_text, refusal, said
 
@@ -127,7 +127,7 @@ def test_what_is_not_modelled_gives_one_warning(tmp_path, body, warning):
 )
 def test_host_ports_and_copies_per_machine(tmp_path, body, held, most):
     (found,) = service(tmp_path, body)
-    assert found.marks == found.avoids == {port_mark(*port) for port in held}
+    assert found.marks == found.avoids == {HostPort(*port) for port in held}
     assert found.max_per_machine == most
 
 

@@ -5,12 +5,13 @@ import re
 import pytest
 
 import fleetfit
-from fleetfit.fit.labels import selects
+from fleetfit.match.labels import selects
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
 from fleetfit.model.units import GIB, MIB
 from fleetfit.systems.ecs.read import read
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.files import SourceFile
 from tests.support import EXPECTED, WORKLOADS
 
 

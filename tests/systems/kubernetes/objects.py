@@ -6,7 +6,8 @@ import yaml
 
 from fleetfit.systems.kubernetes import nodes
 from fleetfit.systems.kubernetes.read import read
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.files import SourceFile
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

@@ -10,11 +10,12 @@ import yaml
 from fleetfit.model.errors import Invalid
 from fleetfit.systems.kubernetes import nodes
 from fleetfit.systems.kubernetes.quantities import parse_quantity
+from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.rendering import render
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.text.files import SourceFile
+from tests.inputs.test_mutations import EXAMPLES, PIECES, ROUNDS, VALUES
 from tests.support import WORKLOADS
 from tests.systems.kubernetes import objects as o
-from tests.systems.test_mutations import EXAMPLES, PIECES, ROUNDS, VALUES
 
 PODS = o.template(
     o.container({"cpu": 1}, {o.GPU: 1, "hugepages-2Mi": "2Mi"}, ports=[{"hostPort": 80}]),

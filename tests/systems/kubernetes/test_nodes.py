@@ -7,11 +7,11 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from fleetfit.fit.place.placing import place
+from fleetfit.answers.place.placing import place
+from fleetfit.inputs.inventory import load_nodes
 from fleetfit.model.errors import BackendError
 from fleetfit.model.units import GIB, MIB
 from fleetfit.model.workload import Workload
-from fleetfit.systems.inventory import load_nodes
 from tests.systems.inputs import names, refusal, said, write
 from tests.systems.kubernetes.objects import (
     GPU,

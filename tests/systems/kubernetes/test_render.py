@@ -5,7 +5,7 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetfit.fit.place.placing import place
+from fleetfit.answers.place.placing import place
 from fleetfit.model.workload import Workload
 from fleetfit.systems.rendering import render
 from tests.systems.inputs import names, read_text, refusal

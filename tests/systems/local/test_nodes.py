@@ -8,7 +8,7 @@ import pytest
 
 import fleetfit
 from fleetfit.model.units import GIB, MIB
-from fleetfit.systems.local import cgroups
+from fleetfit.systems.local import nodes
 from tests.systems.inputs import said, write
 
 
@@ -176,13 +176,13 @@ V1_IN_A_CONTAINER = {
 @pytest.mark.parametrize("tree", [V2, V1_IN_A_CONTAINER])
 def test_cgroup_limits_bind_from_any_ancestor(driver, monkeypatch, tmp_path, tree):
     write(tmp_path, tree)
-    monkeypatch.setattr(cgroups, "ROOT", tmp_path)
+    monkeypatch.setattr(nodes, "ROOT", tmp_path)
     (machine,) = local().machines
     assert (machine.cpu_millis, machine.memory_bytes) == (500, GIB)
 
 
 def test_without_cgroups_the_whole_machine_counts(driver, monkeypatch, tmp_path):
-    monkeypatch.setattr(cgroups, "ROOT", tmp_path)
+    monkeypatch.setattr(nodes, "ROOT", tmp_path)
     (machine,) = local().machines
     assert 1000 <= machine.cpu_millis <= 1000 * os.cpu_count()
     assert machine.memory_bytes == os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")

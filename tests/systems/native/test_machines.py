@@ -14,7 +14,7 @@ from fleetfit.systems.native.machines import (
     read_machines,
     recognises,
 )
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 from tests.systems.inputs import refusal
 
 BARE = Machine(name="null", cpu_millis=0, memory_bytes=0)
@@ -61,7 +61,9 @@ def machines(text, name="machines"):
 @pytest.mark.parametrize("as_text", [machines_yaml, lambda found: json.dumps(dump_machines(found))])
 def test_every_field_reads_back(as_text):
     same = [f.name for f in fields(Machine) if getattr(FULL, f.name) == getattr(BARE, f.name)]
-    assert same == ["opt_in"], "a new field needs a key, and a value in FULL"
+    assert same == ["labels_complete", "literal_gpu_names", "opt_in"], (
+        "a new field needs a key, and a value in FULL"
+    )
     given = (BARE, replace(FULL, spot=False, price_nanos=123_456_789_012_345), FULL)
     assert machines(as_text(given)) == given
     assert machines(as_text([FULL, BARE])) == (FULL, BARE)

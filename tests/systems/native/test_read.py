@@ -3,7 +3,7 @@ import pytest
 from fleetfit.model.notes import Source
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import GIB
-from fleetfit.model.workload import Workload, port_mark
+from fleetfit.model.workload import HostPort, Workload
 from tests.systems.inputs import read_text, refusal, said
 
 
@@ -16,7 +16,7 @@ def test_flat_keys(tmp_path):
       disk: 2GB, preemptible: yes, zones: a|b, arch: amd64, os: Linux, spread: true, time: 1:30:00,
       uniform: true, exclusive: true, host_ports: [80, 53/udp], marks: [db], image: x,
       entrypoint: [], command: run 'a b', env: {A: 010, B: no}, workdir: /w"""
-    ports = frozenset((port_mark(80), port_mark(53, "udp")))
+    ports = frozenset((HostPort(80), HostPort(53, "udp")))
     assert one(tmp_path, keys) == Workload(
         name="a",
         kind="service",

@@ -2,8 +2,9 @@
 
 from fleetfit.systems.nomad.read import read
 from fleetfit.systems.nomad.render import render
-from fleetfit.systems.source_file import ReadOptions, SourceFile
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
+from fleetfit.text.files import SourceFile
 
 
 def job(task="", group="", job="", top=""):
@@ -120,5 +121,5 @@ AWKWARD = (
 
 
 def rendered(*items, **options):
-    notes = Notes()
+    notes = RenderNotes()
     return notes.rendering(render(items, RenderOptions(**options), notes))

@@ -7,7 +7,8 @@ import pytest
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.units import MIB
 from fleetfit.systems.nomad import nodes
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.files import SourceFile
 
 CARDS = {
     "Vendor": "nvidia",

@@ -2,12 +2,12 @@ import json
 
 import pytest
 
-from fleetfit.fit.labels import selects
+from fleetfit.match.labels import selects
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
 from fleetfit.model.units import MIB
 from fleetfit.systems.nomad.read import recognises
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 from tests.support import EXPECTED, WORKLOADS
 from tests.systems.nomad.jobs import block, job, task, workload, workloads
 

@@ -6,8 +6,9 @@ from hypothesis import strategies as st
 
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.units import GB, GIB
+from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.slurm import commands, nodes
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.text.files import SourceFile
 
 DUMP = """\
 $ scontrol -d show nodes

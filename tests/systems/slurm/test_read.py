@@ -4,14 +4,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fleetfit.fit.labels import selects
+from fleetfit.inputs.reading import read
+from fleetfit.match.labels import selects
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
 from fleetfit.model.units import GIB, MIB
-from fleetfit.systems.reading import read
-from fleetfit.systems.slurm import flags
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.slurm import directives
 from fleetfit.systems.slurm import read as sbatch
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.text.files import SourceFile
 from tests.support import EXPECTED, WORKLOADS
 
 
@@ -273,7 +274,7 @@ def test_recognises(text, expected):
 
 _PIECES = [*"0129-:,%=[]()&|*!'\"\\# GK./", "gpu", "cpu", "a100", "instancetype=", "9" * 12]
 _VALUES = st.lists(st.sampled_from(_PIECES), max_size=6).map("".join)
-_LINES = st.builds("--{}={}".format, st.sampled_from(sorted(flags.MODELLED)), _VALUES)
+_LINES = st.builds("--{}={}".format, st.sampled_from(sorted(directives.MODELLED)), _VALUES)
 
 
 @given(st.lists(st.lists(_LINES | st.text(max_size=8), max_size=2), min_size=10, max_size=10))

@@ -6,6 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fleetfit.inputs.reading import read
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.devices import DeviceRequest, device_group
 from fleetfit.model.errors import Invalid
@@ -14,19 +15,18 @@ from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import INSTANCE_TYPE, require
 from fleetfit.model.units import GB, GIB
 from fleetfit.model.workload import Workload
-from fleetfit.systems.reading import read
+from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.slurm import read as sbatch
 from fleetfit.systems.slurm.labels import has_all, in_partition
 from fleetfit.systems.slurm.render import render
-from fleetfit.systems.slurm.request import directives
-from fleetfit.systems.slurm.script import script
-from fleetfit.systems.source_file import ReadOptions, SourceFile
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.slurm.request import directives, script
+from fleetfit.systems.target import RenderNotes, RenderOptions
+from fleetfit.text.files import SourceFile
 from tests.support import EXPECTED, WORKLOADS
 
 
 def rendered(*workloads, **options):
-    notes = Notes()
+    notes = RenderNotes()
     return notes.rendering(render(workloads, RenderOptions(**options), notes))
 
 

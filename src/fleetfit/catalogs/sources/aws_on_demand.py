@@ -5,10 +5,10 @@ import re
 from msgspec import Struct, field
 
 from fleetfit.catalogs.sources.listing import Listing
-from fleetfit.catalogs.sources.records import decode, is_json_with
+from fleetfit.catalogs.sources.table import decode, is_json_with
 from fleetfit.model.errors import Invalid
 from fleetfit.model.units import quoted
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 
 # The feed says "US East (Ohio)", and never us-east-2.
 _REGIONS = {

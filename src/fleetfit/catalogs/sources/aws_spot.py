@@ -3,8 +3,8 @@
 from msgspec import Struct
 
 from fleetfit.catalogs.sources.listing import Listing
-from fleetfit.catalogs.sources.records import decode, is_json_with
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.catalogs.sources.table import decode, is_json_with
+from fleetfit.text.files import SourceFile
 
 
 class _Column(Struct):

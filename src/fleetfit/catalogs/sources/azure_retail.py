@@ -10,8 +10,8 @@ from collections.abc import Iterable
 from msgspec import Struct, field
 
 from fleetfit.catalogs.sources.listing import Listing
-from fleetfit.catalogs.sources.records import decode, is_json_with
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.catalogs.sources.table import decode, is_json_with
+from fleetfit.text.files import SourceFile
 
 # Some Windows products end in "Win", as SkyPilot's client notes.
 _OTHER_PRODUCT = re.compile(r" Win|Cloud ?Services|Dedicated|Low Priority")

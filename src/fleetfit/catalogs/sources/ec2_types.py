@@ -7,11 +7,11 @@ import msgspec
 from msgspec import Meta, Struct
 
 from fleetfit.catalogs.sources.listing import Listing
-from fleetfit.catalogs.sources.records import decode, is_json_with
+from fleetfit.catalogs.sources.table import decode, is_json_with
 from fleetfit.model.devices import GPU, DeviceGroup, device_group
 from fleetfit.model.machine import ARM, X86, Machine
 from fleetfit.model.units import MAX_DEVICES, MIB, WHOLE
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 
 Figure = Annotated[int, Meta(ge=0, le=10**8)]
 

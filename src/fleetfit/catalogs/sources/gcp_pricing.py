@@ -9,7 +9,7 @@ from fleetfit.catalogs.sources.listing import NO_SPECIFICATION, Listing
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.units import parse_count
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 
 _MAX_DEPTH = 20
 _NOT_CARDS = {"cpu", "ram", "local-ssd", "type", "bandwidth"}

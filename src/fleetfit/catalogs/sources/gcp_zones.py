@@ -5,7 +5,7 @@
 
 from fleetfit.catalogs.sources import table
 from fleetfit.catalogs.sources.listing import Listing
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 
 
 def _header(file: SourceFile) -> table.Header | None:

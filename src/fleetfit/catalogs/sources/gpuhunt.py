@@ -16,8 +16,8 @@ from fleetfit.catalogs.sources.hardware import (
 from fleetfit.catalogs.sources.listing import NO_PRICE, NO_SPECIFICATION, Listing, feed_price
 from fleetfit.model import gpus
 from fleetfit.model.units import decimal_text, parse_number
-from fleetfit.systems.documents import parse_flag
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.documents import parse_flag
+from fleetfit.text.files import SourceFile
 
 _REQUIRED = (
     *("instance_name", "location", "price", "cpu", "memory"),

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetfit.catalogs import cache
-from fleetfit.catalogs.providers import provider_name
+from fleetfit.catalogs.cache import provider_name
 from fleetfit.model import gpus
 from fleetfit.model.devices import GPU, DeviceGroup, device_group
 from fleetfit.model.errors import Invalid

@@ -7,9 +7,9 @@ from fleetfit.catalogs.sources.hardware import guess_provider
 from fleetfit.catalogs.sources.listing import Listing
 from fleetfit.model.errors import Invalid
 from fleetfit.model.units import quoted
-from fleetfit.systems.native import header as native
-from fleetfit.systems.native.figures import decimal_mark, plain_figure
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.figures import decimal_mark, plain_figure
+from fleetfit.text.files import SourceFile
+from fleetfit.text.header import find_header
 
 _NAMES = ("instance_type", "name", "type")
 _PRICES = ("usd_per_hour", "price_per_hour", "hourly_price", "price")
@@ -26,7 +26,7 @@ def _is_header(names: set[str]) -> bool:
 def recognises(file: SourceFile) -> bool:
     if table.find_header(file, _is_header) is None:
         return False
-    own = native.find_header(file)
+    own = find_header(file)
     return not (own and own.is_ours)
 
 

@@ -16,7 +16,7 @@ from fleetfit.catalogs.sources.hardware import (
 )
 from fleetfit.catalogs.sources.listing import NO_PRICE, NO_SPECIFICATION, Listing, feed_price
 from fleetfit.model.units import MIB
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
 
 _REQUIRED = (
     *("InstanceType", "vCPUs", "MemoryGiB", "AcceleratorName", "AcceleratorCount"),

@@ -1,17 +1,32 @@
-"""Long CSV files, read by column name."""
+"""The records of a JSON price list and the rows of a CSV one, as importers read them."""
 
 import csv
 import re
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from io import StringIO
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
+
+import msgspec
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.files import SourceFile
+
+T = TypeVar("T")
 
 _SEARCHED_LINES, _SEARCHED_CHARACTERS = 20, 20_000  # for the header, below a title
+
+
+def is_json_with(file: SourceFile, key: str) -> bool:
+    return file.text[:1000].lstrip().startswith(("{", "[")) and f'"{key}"' in file.text
+
+
+def decode(file: SourceFile, shape: type[T], what: str) -> T:
+    try:
+        return msgspec.json.decode(file.text, type=shape)
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Invalid(f"cannot read it as {what}: {error}", Source(file.name)) from None
 
 
 class Header(NamedTuple):

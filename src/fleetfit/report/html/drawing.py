@@ -5,9 +5,10 @@ from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 from typing import NamedTuple
 
+from fleetfit.answers import costs
 from fleetfit.model.units import format_millis, format_size
 from fleetfit.model.workload import Workload
-from fleetfit.report import figures, usage
+from fleetfit.report import figures
 
 COLOURS = 10  # page.css has as many
 MOST_NAMES = 16  # on one machine; smaller workloads are drawn as one
@@ -39,17 +40,17 @@ def styles(names: list[str]) -> dict[str, str]:
 def draw(
     title: str,
     about: str,
-    load: usage.Loaded,
+    load: costs.Loaded,
     sized: Mapping[str, Workload],
     style: Mapping[str, str],
 ) -> Drawing:
-    cpus, memory, cards = usage.cpus(load, sized), usage.memory(load, sized), [*usage.cards(load)]
+    cpus, memory, cards = costs.cpus(load, sized), costs.memory(load, sized), [*costs.cards(load)]
     weights = Counter[str]()
     for use in (cpus, memory, *(card.use for card in cards)):
         weights.update({name: part * 10**6 // (use.size or 1) for name, part in use.taken.items()})
     named = _told_apart({name: style[name] for name, _ in weights.most_common(MOST_NAMES)})
 
-    def bar(name: str, use: usage.Use, show: Callable[[int], str], figure: str = "") -> Bar:
+    def bar(name: str, use: costs.Use, show: Callable[[int], str], figure: str = "") -> Bar:
         figure = figure or f"{show(sum(use.taken.values()))} of {show(use.size)}"
         return Bar(name, figure, [*_pieces(use, named, show)])
 
@@ -78,7 +79,7 @@ def _told_apart(usual: Mapping[str, str]) -> dict[str, str]:
 
 
 def _pieces(
-    use: usage.Use, named: Mapping[str, str], show: Callable[[int], str]
+    use: costs.Use, named: Mapping[str, str], show: Callable[[int], str]
 ) -> Iterator[Piece]:
     parts = [(name, style, use.taken.get(name, 0)) for name, style in named.items()]
     rest = sum(use.taken.values()) - sum(amount for _, _, amount in parts)

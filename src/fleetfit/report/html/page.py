@@ -7,7 +7,7 @@ from typing import NamedTuple
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from fleetfit.fit.place.results import Layout
+from fleetfit.answers.place.results import Layout
 from fleetfit.model.notes import Note
 from fleetfit.model.units import plural
 from fleetfit.report import figures, plan, terminal

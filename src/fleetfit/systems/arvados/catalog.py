@@ -11,6 +11,7 @@ from math import ceil
 
 from msgspec.structs import replace
 
+from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.devices import GPU, DeviceGroup, device_group
 from fleetfit.model.errors import Invalid
@@ -27,8 +28,8 @@ from fleetfit.model.units import (
     within,
 )
 from fleetfit.systems.arvados import rule
-from fleetfit.systems.documents import Node
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
 
 _TOP_KEY = re.compile(r"""(?:^[ \t]*+|[{,]\s*+)["']?(Clusters|InstanceTypes)["']?\s*:""", re.M)
 _AWS_KEY = re.compile(r"""\b(?:InstanceType|ClusterArn)["']?\s*:""")
@@ -58,8 +59,7 @@ def read_catalog(file: SourceFile) -> Catalog:
         twins = [_preemptible(machine, factor) for machine in types.values() if not machine.spot]
         types |= {twin.name: twin for twin in twins if twin.name not in types}
     if (always := _get(settings, "AlwaysUsePreemptibleInstances")).flag():
-        message = "the site makes the steps of workflows preemptible; pass --spot to size them so"
-        warnings.append(Note(message, source=always.source))
+        warnings.append(make_note("arvados.always-preemptible", source=always.source))
     return Catalog(tuple(types.values()), file.name, rule=_rule(settings), warnings=tuple(warnings))
 
 
@@ -127,10 +127,18 @@ def _rule(settings: Node) -> rule.ArvadosRule:
 def _machine(name: str, entry: Node, warnings: list[Note]) -> Machine:
     for key, node in entry.mapping().items():
         if key.lower() not in _TYPE_KEYS:
-            warnings.append(Note(f"{name}: Arvados has no key {quoted(key)}", source=node.source))
+            warnings.append(
+                make_note("arvados.unknown-key", source=node.source, name=name, key=key)
+            )
     if missing := [key for key in ("VCPUs", "RAM", "Price") if not _get(entry, key)]:
-        message = f"{name} states no {' or '.join(missing)}, which Arvados takes as 0"
-        warnings.append(Note(message, source=entry.source))
+        warnings.append(
+            make_note(
+                "arvados.missing-figure",
+                source=entry.source,
+                name=name,
+                missing=" or ".join(missing),
+            )
+        )
     ram, scratch, included, added = (
         _get(entry, key).parse(parse_bytes) or 0
         for key in ("RAM", "Scratch", "IncludedScratch", "AddedScratch")
@@ -164,15 +172,15 @@ def _gpu(
     if not count:
         return (), labels
     if stack not in rule.VENDORS:
-        message = f"{name} has GPUs, but its Stack is neither cuda nor rocm"
-        warnings.append(Note(message, source=block.source))
+        warnings.append(make_note("arvados.unknown-stack", source=block.source, name=name))
     for label, key in ((rule.DRIVER, "DriverVersion"), (rule.HARDWARE, target_key)):
         text = (node := _get(block, key)).text() or ""
         if rule.VERSION.fullmatch(text) or (label, stack) == (rule.HARDWARE, "rocm"):
             labels[label] = text
         else:
-            message = f"{name} is ruled out for GPU containers: {key} {quoted(text)}"
-            warnings.append(Note(f"{message} is not of the form X or X.Y", source=node.source))
+            warnings.append(
+                make_note("arvados.bad-version", source=node.source, name=name, key=key, text=text)
+            )
     attribute_of = {
         rule.DRIVER: "driver_version",
         rule.HARDWARE: "gfx_target" if stack == "rocm" else "compute_capability",

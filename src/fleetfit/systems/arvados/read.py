@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 from typing import NamedTuple
 
+from fleetfit.explain import make_note, note_of
 from fleetfit.model.constraints import COMPUTE_CAPABILITY, Constraint
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.notes import Note
@@ -12,9 +13,10 @@ from fleetfit.model.selectors import Requirement, Selector, require
 from fleetfit.model.units import MAX_BYTES, MAX_CPU_MILLIS, MAX_DEVICES, MAX_SECONDS, WHOLE, quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.arvados import rule
-from fleetfit.systems.documents import Node
+from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.slurm.labels import in_partition
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
 
 _CONSTRAINTS = "runtime_constraints"
 _WRAPPERS = ("items", "container_request", "container")
@@ -43,7 +45,7 @@ def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
             name = record["name"].text() or record["uuid"].text() or stem
             notes: list[Note] = []
             workloads.append(record.build(_workload, record, name, notes))
-            warnings += (Note(note.message, name, note.source) for note in notes)
+            warnings += (note_of(note.reason, name, note.source) for note in notes)
     return Workloads(workloads, warnings=warnings)
 
 
@@ -67,7 +69,14 @@ def _workload(record: Node, name: str, warnings: list[Note]) -> Workload:
     asked, scheduling = record[_CONSTRAINTS], record["scheduling_parameters"]
     for key, node in asked.mapping().items():
         if key not in _KNOWN:
-            warnings.append(Note(f"{_CONSTRAINTS}.{key} is not modelled", source=node.source))
+            warnings.append(
+                make_note(
+                    "arvados.constraint-not-modelled",
+                    source=node.source,
+                    constraints=_CONSTRAINTS,
+                    key=key,
+                )
+            )
     vcpus, ram = _amount(asked["vcpus"], MAX_CPU_MILLIS // WHOLE), _amount(asked["ram"])
     ram_cache = _amount(asked["keep_cache_ram"]) or 0
     disk_cache = _amount(asked["keep_cache_disk"]) or 0
@@ -114,8 +123,7 @@ def _scratch(mount: Node, warnings: list[Note]) -> int:
     if kind == "tmp":
         return capacity
     if capacity:
-        message = f"only tmp mounts take scratch space, so one of kind {quoted(kind)} was left out"
-        warnings.append(Note(message, source=mount.source))
+        warnings.append(make_note("arvados.mount", source=mount.source, kind=kind))
     return 0
 
 
@@ -167,5 +175,5 @@ def _at_least(label: str, version: str, node: Node, warnings: list[Note]) -> Sel
 
 def _never(label: str, why: str, node: Node, warnings: list[Note]) -> Selector:
     """A selector that no Arvados type passes, and that says why wherever it is shown."""
-    warnings.append(Note(f"Arvados will find no type for {label}: {why}", source=node.source))
+    warnings.append(make_note("arvados.no-type", source=node.source, label=label, why=why))
     return require(label, f"({why})", system=rule.SYSTEM)

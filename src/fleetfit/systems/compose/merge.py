@@ -2,7 +2,7 @@
 
 from collections.abc import Hashable
 
-from fleetfit.systems.documents import Node
+from fleetfit.text.documents import Node
 
 _RESET, _OVERRIDE = "!reset", "!override"
 _REPLACED_WHOLE = ("command", "entrypoint")

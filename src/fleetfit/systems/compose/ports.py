@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.units import quoted
-from fleetfit.model.workload import port_mark
+from fleetfit.model.workload import HostPort
 from fleetfit.systems.compose.project import Project
-from fleetfit.systems.documents import Node
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
 
 MAX_HOST_PORTS = 250_000  # in one project, as each is kept by number
 
@@ -40,7 +40,7 @@ def is_swarm_stack(project: Project) -> bool:
     )
 
 
-def read_ports(service: Node, count: int | None, swarm: bool, remarks: Remarks) -> HostPorts:
+def read_ports(service: Node, count: int | None, swarm: bool, notes: Notes) -> HostPorts:
     held: set[tuple[range, str]] = set()
     choices: list[int] = []
     unsure = None
@@ -58,21 +58,11 @@ def read_ports(service: Node, count: int | None, swarm: bool, remarks: Remarks) 
             else:
                 held.add((port.published, port.protocol))
     if unsure and count and count > 1 and (swarm or held):
-        remarks.assume(unsure, _ON_THE_MESH if swarm else _ON_THE_HOST)
+        notes.assume(unsure, "compose.routing-mesh" if swarm else "compose.host-port")
     if sum(len(numbers) for numbers, _ in held) > MAX_HOST_PORTS:
         raise service["ports"].error(f"more than {MAX_HOST_PORTS:,} host ports")
-    marks = frozenset(port_mark(n, protocol) for numbers, protocol in held for n in numbers)
+    marks = frozenset(HostPort(n, protocol) for numbers, protocol in held for n in numbers)
     return HostPorts(marks, min(choices, default=None))
-
-
-_ON_THE_MESH = (
-    "this looks like a Swarm stack, so its ports are taken to be on the routing mesh and its"
-    " copies may share a machine; mode: host keeps them apart"
-)
-_ON_THE_HOST = (
-    "publishes a fixed host port, so each copy gets its own machine; on Swarm's routing mesh"
-    " (mode: ingress) they may share one"
-)
 
 
 def _short(text: str) -> _Port | None:

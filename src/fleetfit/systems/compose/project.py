@@ -9,12 +9,11 @@ from typing import NamedTuple
 from fleetfit.model.errors import Invalid
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import quoted
-from fleetfit.systems.compose.dotenv import with_env_files
-from fleetfit.systems.compose.interpolation import Interpolator
+from fleetfit.systems.compose.interpolation import Interpolator, with_env_files
 from fleetfit.systems.compose.merge import merge, settle
-from fleetfit.systems.documents import Node
-from fleetfit.systems.files import open_source
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile, open_source
 
 MAX_CHAIN = 50  # of extends, and of include
 MAX_LOADS = 1000  # files that one project draws in, each counted as often as it is

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 from fleetfit.model.workload import Workloads
 from fleetfit.systems.compose import vocabulary
-from fleetfit.systems.documents import Node
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
 
 
 def recognises(file: SourceFile) -> bool:
@@ -16,9 +17,8 @@ def recognises(file: SourceFile) -> bool:
 
 def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
     """One project, as under `docker compose -f a -f b`."""
-    from fleetfit.systems.compose.folder import unnamed_override
     from fleetfit.systems.compose.project import Loader
-    from fleetfit.systems.compose.workloads import read_project
+    from fleetfit.systems.compose.workloads import read_project, unnamed_override
 
     found = read_project(files, options, Loader())
     return Workloads(found, found.assumptions, (*found.warnings, *unnamed_override(files)))
@@ -26,7 +26,7 @@ def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
 
 def read_projects(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
     """The files that were found in folders, as the projects that they make."""
-    from fleetfit.systems.compose.folder import read_folders
+    from fleetfit.systems.compose.workloads import read_folders
 
     return read_folders(files, options)
 

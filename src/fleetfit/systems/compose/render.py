@@ -6,16 +6,16 @@ from typing import Any
 
 from fleetfit.model.units import GIB, KIB, MIB, format_millis
 from fleetfit.model.workload import Workload
-from fleetfit.systems.docker import devices, limits, placement
+from fleetfit.systems.docker import requests as docker
 from fleetfit.systems.features import PROGRAM, F
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import image_of, legal_names, stated, yaml_text
 
 KEEPS = PROGRAM | {
     *(F.CPUS, F.CPU_LIMIT, F.MEMORY, F.MEMORY_LIMIT),
     *(F.TASK, F.SERVICE, F.COPIES, F.DAEMON, F.ARCH, F.OS, F.SPREAD),
 }
-PARTLY = {F.DISK: limits.QUOTA, **devices.PARTLY, **placement.PARTLY}
+PARTLY = {F.DISK: docker.QUOTA, **docker.DEVICES_PARTLY, **docker.PLACEMENT_PARTLY}
 # By kind, and by whether it is a daemon.
 _MODES = {
     ("service", True): "global",
@@ -24,36 +24,36 @@ _MODES = {
 }
 
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     names = legal_names((workload.name for workload in workloads), _legal, separator="_")
     services = {names[w.name]: _escaped(_service(w, options, notes)) for w in workloads}
     return yaml_text({"services": services})
 
 
-def _service(workload: Workload, options: RenderOptions, notes: Notes) -> dict[str, Any]:
+def _service(workload: Workload, options: RenderOptions, notes: RenderNotes) -> dict[str, Any]:
     service: dict[str, Any] = {"image": image_of(workload)}
     if workload.entrypoint is not None:
         service["entrypoint"] = workload.entrypoint
-    arch = workload.arch and placement.platform_arch(workload.arch)
+    arch = workload.arch and docker.platform_arch(workload.arch)
     return service | stated(
         {
             "command": workload.command,
             "environment": dict(workload.env),
             "working_dir": workload.workdir,
             "platform": f"{workload.os or 'linux'}/{arch}" if arch else workload.os,
-            "storage_opt": limits.storage_options(workload, options, notes),
+            "storage_opt": docker.storage_options(workload, options, notes),
             "deploy": _deploy(workload, notes),
         }
     )
 
 
-def _deploy(workload: Workload, notes: Notes) -> dict[str, Any]:
+def _deploy(workload: Workload, notes: RenderNotes) -> dict[str, Any]:
     resources = workload.resources
     reserved = _amounts(resources.cpu_millis, resources.memory_bytes)
-    limited = _amounts(limits.cpu_limit_millis(workload), limits.memory_limit_bytes(workload))
+    limited = _amounts(docker.cpu_limit_millis(workload), docker.memory_limit_bytes(workload))
     reserved |= stated({"devices": _gpus(workload, notes)})
     where = {
-        "constraints": placement.constraints(workload, notes),
+        "constraints": docker.constraints(workload, notes),
         "max_replicas_per_node": None if workload.count is None else workload.max_per_machine,
     }
     return stated(
@@ -71,7 +71,7 @@ def _amounts(cpu_millis: int | None, memory_bytes: int | None) -> dict[str, Any]
     return stated(
         {
             "cpus": format_millis(cpu_millis) if cpu_millis else None,
-            "memory": _size(max(memory_bytes, limits.LEAST_MEMORY_BYTES)) if memory_bytes else None,
+            "memory": _size(max(memory_bytes, docker.LEAST_MEMORY_BYTES)) if memory_bytes else None,
         }
     )
 
@@ -82,12 +82,12 @@ def _size(size: int) -> str:
     return next(f"{size // factor}{unit}" for unit, factor in units if size % factor == 0)
 
 
-def _gpus(workload: Workload, notes: Notes) -> list[dict[str, Any]]:
+def _gpus(workload: Workload, notes: RenderNotes) -> list[dict[str, Any]]:
     entries = []
-    for vendor, requests in devices.gpus_by_vendor(workload, notes).items():
-        choice = devices.nvidia_choice(workload, requests, notes)
+    for vendor, requests in docker.gpus_by_vendor(workload, notes).items():
+        choice = docker.nvidia_choice(workload, requests, notes)
         which = "count" if isinstance(choice, int) else "device_ids"
-        amount = "all" if choice == devices.ALL else choice
+        amount = "all" if choice == docker.ALL else choice
         entries.append({"driver": vendor, which: amount, "capabilities": ["gpu"]})
     return entries
 

@@ -1,19 +1,24 @@
 """One Compose service as a workload."""
 
+import re
 from collections.abc import Collection, Mapping
+from typing import NamedTuple
 
+from fleetfit.model.errors import Invalid
+from fleetfit.model.machine import parse_arch
+from fleetfit.model.selectors import ARCH, INSTANCE_TYPE, OS, Requirement, Selector
 from fleetfit.model.spelling import did_you_mean
-from fleetfit.model.workload import Workload
+from fleetfit.model.units import quoted
+from fleetfit.model.workload import Traits, Workload
 from fleetfit.systems.compose import vocabulary
 from fleetfit.systems.compose.merge import as_mapping
-from fleetfit.systems.compose.placement import read_placement
 from fleetfit.systems.compose.ports import read_ports
 from fleetfit.systems.compose.project import Project
 from fleetfit.systems.compose.resources import read_count, read_resources
-from fleetfit.systems.documents import Node
 from fleetfit.systems.names import QUALIFIER
-from fleetfit.systems.remarks import Remarks
-from fleetfit.systems.shell_words import split_command
+from fleetfit.systems.notes import Notes
+from fleetfit.systems.reader import split_command
+from fleetfit.text.documents import Node
 
 _NOT_SIZED = {
     "cpuset": "cpuset names CPUs by number, which is not checked; state cpus too",
@@ -23,21 +28,26 @@ _NOT_SIZED = {
     "provider": "a provider runs it outside Docker, and what that needs is not sized",
 }
 
+_CONSTRAINT = re.compile(r"([\w./-]+) *(==|!=) *(\S.*)")
+_SWARM_KEYS = re.compile(r"node\.(id|ip|hostname|role)|(node|engine)\.labels\..+")
+_SYSTEMS = ("linux", "windows", "darwin", "freebsd", "wasi", "wasip1")
+_HINTS = {"node.machine": "compose.machine", "node.ami": "compose.ami"}
 
-def read_service(service: Node, project: Project, swarm: bool, remarks: Remarks) -> Workload:
+
+def read_service(service: Node, project: Project, swarm: bool, notes: Notes) -> Workload:
     deploy = service["deploy"]
-    _warn_of_unknown_keys(service, vocabulary.SERVICE, remarks)
-    _warn_of_unknown_keys(deploy, vocabulary.DEPLOY, remarks)
-    _warn_of_unknown_keys(deploy["placement"], vocabulary.PLACEMENT, remarks)
-    _warn_of_what_is_not_modelled(service, remarks)
+    _warn_of_unknown_keys(service, vocabulary.SERVICE, notes)
+    _warn_of_unknown_keys(deploy, vocabulary.DEPLOY, notes)
+    _warn_of_unknown_keys(deploy["placement"], vocabulary.PLACEMENT, notes)
+    _warn_of_what_is_not_modelled(service, notes)
     count = read_count(service)
-    ports = read_ports(service, count, swarm, remarks)
-    placement = read_placement(service, remarks)
+    ports = read_ports(service, count, swarm, notes)
+    placement = read_placement(service, notes)
     caps = (deploy["placement"]["max_replicas_per_node"].count(), ports.most_copies)
     return service.build(
         Workload,
-        name=remarks.workload,
-        resources=read_resources(service, remarks),
+        name=notes.workload,
+        resources=read_resources(service, notes),
         count=count,
         kind="task" if (deploy["mode"].text() or "").endswith("-job") else "service",
         arch=placement.arch,
@@ -53,6 +63,7 @@ def read_service(service: Node, project: Project, swarm: bool, remarks: Remarks)
         workdir=service["working_dir"].text() or None,
         source=service.source,
         system="compose",
+        traits=Traits(single_host=True, card_scope=project.name),
         left_behind=tuple(
             key
             for key, node in service.mapping().items()
@@ -75,21 +86,83 @@ def _environment(node: Node, variables: Mapping[str, str]) -> tuple[tuple[str, s
     return tuple((name, value) for name, value in values.items() if name and value is not None)
 
 
-def _warn_of_unknown_keys(node: Node, known: Collection[str], remarks: Remarks) -> None:
+def _warn_of_unknown_keys(node: Node, known: Collection[str], notes: Notes) -> None:
     """Only a warning, since Compose gains keys."""
     for key, child in node.mapping().items():
         if key not in known and not key.startswith("x-"):
             misplaced = "; it belongs under deploy" if key in ("resources", "replicas") else ""
             advice = misplaced or did_you_mean(key, known)
-            remarks.warn(child, f"{key!r} is not a Compose key here, and is ignored{advice}")
+            notes.warn(child, "compose.unknown-key", key=key, advice=advice)
 
 
-def _warn_of_what_is_not_modelled(service: Node, remarks: Remarks) -> None:
+def _warn_of_what_is_not_modelled(service: Node, notes: Notes) -> None:
     for key, message in _NOT_SIZED.items():
         if service[key].value:
-            remarks.warn(service[key], message)
+            notes.warn(service[key], "compose.key-not-modelled", problem=message)
     shared = [service[key] for key in ("network_mode", "pid", "ipc")]
     ties = [node for node in shared if (node.text() or "").startswith(("service:", "container:"))]
     for node in ties or [node for node in [service["volumes_from"]] if node.value]:
-        message = "ties it to another container's machine, which a fleet does not keep to"
-        remarks.warn(node, f"{node.key} {message}; `fleetfit pick --together` does")
+        notes.warn(node, "compose.must-share-host", key=node.key)
+
+
+class Placement(NamedTuple):
+    os: str | None
+    arch: str | None
+    selectors: tuple[Selector, ...]
+    hints: tuple[tuple[str, str], ...]
+
+
+def read_placement(service: Node, notes: Notes) -> Placement:
+    os, arch = service["platform"].parse(_platform) or (None, None)
+    selectors, hints = [], {}
+    for node in service["deploy"]["placement"]["constraints"]:
+        match = _CONSTRAINT.fullmatch((node.text() or "").strip())
+        key, equal, value = (match[1], match[2] == "==", match[3]) if match else ("", False, "")
+        if key in _HINTS and equal:
+            hints[_HINTS[key]] = value
+        if key == "node.platform.os" and equal and os is None:
+            os = value.lower()
+        elif key == "node.platform.arch" and equal and arch is None:
+            arch = node.build(_arch, value)
+        elif selector := node.build(_selector, key, equal, value):
+            selectors.append(selector)
+        elif key not in _HINTS:
+            notes.warn(node, "compose.unknown-constraint")
+    return Placement(os, arch, tuple(dict.fromkeys(selectors)), tuple(hints.items()))
+
+
+def _platform(text: str) -> tuple[str | None, str | None]:
+    """`os[/arch[/variant]]`. Docker takes an architecture alone too."""
+    parts = text.strip().lower().split("/")
+    os = parts.pop(0) if parts[0] in _SYSTEMS else None
+    if os in ("wasi", "wasip1"):
+        return None, None  # WebAssembly runs anywhere
+    if parts in ([], [""]):
+        return os, None
+    try:
+        return os, parse_arch(parts[0])
+    except Invalid:
+        raise Invalid(f"{quoted(text)} is not a platform; write it like linux/amd64") from None
+
+
+def _arch(text: str) -> str:
+    """The error leaves the text out, as it may be part of a variable."""
+    try:
+        return parse_arch(text)
+    except Invalid:
+        raise Invalid("node.platform.arch must be an architecture, such as x86_64") from None
+
+
+def _selector(key: str, equal: bool, value: str) -> Selector | None:
+    system = None
+    if key == "node.machine":
+        key = INSTANCE_TYPE
+    elif key == "node.platform.os":
+        key, value = OS, value.lower()
+    elif key == "node.platform.arch":
+        key, value = ARCH, _arch(value).replace("x86_64", "amd64")
+    elif _SWARM_KEYS.fullmatch(key):
+        system, value = "docker", value.lower() if key == "node.role" else value
+    else:
+        return None
+    return Selector(((Requirement(key, "In" if equal else "NotIn", (value,)),),), system)

@@ -10,14 +10,25 @@ from fleetfit.model.devices import GPU, MIG, DeviceRequest
 from fleetfit.model.errors import BackendError
 from fleetfit.model.machine import Inventory
 from fleetfit.model.workload import Workload
-from fleetfit.systems import visible_devices as visible
-from fleetfit.systems.backend import Attempt, Backend, News, Status, each, exited
+from fleetfit.systems.backend import (
+    ADMITTED,
+    DEVICES_VARIABLE,
+    Attempt,
+    Backend,
+    News,
+    Status,
+    all_ids,
+    cards_of,
+    each,
+    exited,
+    warn_of_replaced,
+)
 from fleetfit.systems.docker.backend_base import CONFLICT, DockerBackend, DockerSettings, Refused
 from fleetfit.systems.docker.nodes import live_daemon
 from fleetfit.systems.docker.records import Info, convert
 from fleetfit.systems.docker.render import KEEPS, container
 from fleetfit.systems.features import F
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import json_text
 
 _REPLACED = ("NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
@@ -41,16 +52,16 @@ class Containers(DockerBackend):
         super().__init__(settings)
         self._options = RenderOptions(disk_quota=settings.disk_quota)
 
-    def review(self, workload: Workload, notes: Notes) -> None:
+    def review(self, workload: Workload, notes: RenderNotes) -> None:
         resources = workload.resources
         disk = resources.disk_bytes if self._options.disk_quota else None  # else only admitted
         plain = replace(resources, devices=None, disk_bytes=disk)
         container(replace(workload, resources=plain), self._options, notes)
-        visible.warn_of_replaced(workload, _REPLACED, notes)
+        warn_of_replaced(workload, _REPLACED, notes)
         for request in resources.devices or ():
             if request.type not in (GPU, MIG) or request.vendor not in ("", "nvidia", "amd"):
                 notes.lose(workload, F.GPUS if request.type == GPU else F.OTHER_DEVICES)
-        notes.lose_all_but(workload, visible.ADMITTED | KEEPS)
+        notes.lose_all_but(workload, ADMITTED | KEEPS)
 
     def preview(self, attempts: Sequence[Attempt]) -> str:
         return json_text(self._body(attempts[0]))
@@ -139,11 +150,11 @@ class Containers(DockerBackend):
 
     def _body(self, attempt: Attempt) -> dict[str, Any]:
         workload = attempt.workload
-        nvidia, amd = (visible.cards_of(attempt.devices, vendor) for vendor in ("nvidia", "amd"))
+        nvidia, amd = (cards_of(attempt.devices, vendor) for vendor in ("nvidia", "amd"))
         # CUDA images ask for every card, and get them where NVIDIA's runtime is the default.
         env = dict(workload.env) | {"NVIDIA_VISIBLE_DEVICES": ",".join(nvidia) or "void"}
         if attempt.devices:
-            env[visible.DEVICES_VARIABLE] = ",".join(visible.all_ids(attempt.devices))
+            env[DEVICES_VARIABLE] = ",".join(all_ids(attempt.devices))
         if amd:
             env["ROCR_VISIBLE_DEVICES"] = ",".join(amd)
         requests = (
@@ -152,7 +163,7 @@ class Containers(DockerBackend):
         )
         resources = replace(workload.resources, devices=requests)
         pinned = replace(workload, resources=resources, env=tuple(env.items()))
-        return container(pinned, self._options, Notes()) | {"Labels": self.labels}
+        return container(pinned, self._options, RenderNotes()) | {"Labels": self.labels}
 
 
 def _inspect_image(image: str, client: Any) -> object:

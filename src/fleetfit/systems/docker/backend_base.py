@@ -7,8 +7,7 @@ from contextlib import ExitStack, suppress
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from fleetfit.model.errors import BackendError
-from fleetfit.systems.backend import Attempt, Away, Backend, News, Status, each
-from fleetfit.systems.backend_settings import Common
+from fleetfit.systems.backend import Attempt, Away, Backend, Common, News, Status, each
 from fleetfit.systems.docker.client import backend_errors, connect
 
 if TYPE_CHECKING:

@@ -1,26 +1,28 @@
 """Tasks on a Swarm, each as a service of its own that is never restarted."""
 
 import asyncio
+import os
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any
 
 from msgspec.structs import replace
 
-from fleetfit.fit.options import DEFAULT_OPTIONS
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.errors import BackendError
+from fleetfit.model.options import DEFAULT_OPTIONS
 from fleetfit.model.resources import Resources
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import GRACE_SECONDS, Attempt, Backend, News, Status, exited
-from fleetfit.systems.backend_misfits import refuse_misfits
 from fleetfit.systems.docker.backend_base import CONFLICT, DockerBackend, DockerSettings, Refused
-from fleetfit.systems.docker.placement import SYSTEM
+from fleetfit.systems.docker.nodes import live
 from fleetfit.systems.docker.render_swarm import service
+from fleetfit.systems.docker.requests import SYSTEM
 from fleetfit.systems.features import F
-from fleetfit.systems.inventory import load_nodes
+from fleetfit.systems.misfits import refuse_misfits
+from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.rendering import account_for
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import json_text
 
 _ENDED = ("complete", "failed", "rejected", "shutdown", "orphaned", "remove")
@@ -42,7 +44,7 @@ class Services(DockerBackend):
         super().__init__(settings)
         self._options = RenderOptions(gpu_kind=settings.swarm_gpu_kind)
 
-    def review(self, workload: Workload, notes: Notes) -> None:
+    def review(self, workload: Workload, notes: RenderNotes) -> None:
         service(workload, self._options, notes, "task")
         if (workload.max_per_machine or workload.count or 0) < (workload.count or 0):
             notes.lose(workload, F.SPREAD, "each copy is a service of its own")
@@ -56,7 +58,9 @@ class Services(DockerBackend):
         info = await self.call(lambda client: client.info())
         if not info["Swarm"]["ControlAvailable"]:
             raise BackendError("this Docker daemon is no Swarm manager; --on docker needs none")
-        machines = (await asyncio.to_thread(load_nodes, "docker", empty=True)).machines
+        machines = (
+            await asyncio.to_thread(live, ReadOptions(environment=dict(os.environ)), empty=True)
+        ).machines
         refuse_misfits(map(_as_swarm_sees_it, workloads), machines, DEFAULT_OPTIONS, "the Swarm")
 
     async def submit(self, attempts: Sequence[Attempt]) -> News:
@@ -129,7 +133,7 @@ class Services(DockerBackend):
 
     def _body(self, attempt: Attempt) -> dict[str, Any]:
         one = replace(attempt.workload, count=1, total=None, max_per_machine=None)
-        body = service(one, self._options, Notes(), self.name_of(attempt))
+        body = service(one, self._options, RenderNotes(), self.name_of(attempt))
         body["TaskTemplate"]["ContainerSpec"]["StopGracePeriod"] = GRACE_SECONDS * 10**9
         # Not as a job: removing one leaves its container running, on Docker 20.10 at least.
         return body | {"Labels": self.labels, "Mode": {"Replicated": {"Replicas": 1}}}

@@ -5,7 +5,7 @@ from contextlib import closing, contextmanager
 from typing import TYPE_CHECKING, Any
 
 from fleetfit.model.errors import BackendError, missing_extra
-from fleetfit.systems.addresses import shown
+from fleetfit.systems.reader import shown
 
 if TYPE_CHECKING:
     from docker import APIClient

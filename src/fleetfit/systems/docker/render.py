@@ -4,21 +4,21 @@ from collections.abc import Sequence
 from typing import Any
 
 from fleetfit.model.workload import Workload
-from fleetfit.systems.docker import devices, limits
+from fleetfit.systems.docker import requests
 from fleetfit.systems.features import PROGRAM, F
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import image_of, json_text, stated
 
 KEEPS = PROGRAM | {F.CPU_LIMIT, F.MEMORY_LIMIT, F.TASK, F.SERVICE}
-PARTLY = {F.DISK: limits.QUOTA, **devices.PARTLY}
+PARTLY = {F.DISK: requests.QUOTA, **requests.DEVICES_PARTLY}
 
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     write = host_config if options.resources_only else container
     return json_text({workload.name: write(workload, options, notes) for workload in workloads})
 
 
-def container(workload: Workload, options: RenderOptions, notes: Notes) -> dict[str, Any]:
+def container(workload: Workload, options: RenderOptions, notes: RenderNotes) -> dict[str, Any]:
     """The body of `POST /containers/create`, for one copy."""
     entrypoint = workload.entrypoint
     program = {
@@ -31,12 +31,12 @@ def container(workload: Workload, options: RenderOptions, notes: Notes) -> dict[
     return stated(program) | {"HostConfig": host_config(workload, options, notes)}
 
 
-def host_config(workload: Workload, options: RenderOptions, notes: Notes) -> dict[str, Any]:
+def host_config(workload: Workload, options: RenderOptions, notes: RenderNotes) -> dict[str, Any]:
     return stated(
         {
-            "NanoCpus": limits.cpu_limit_millis(workload) * limits.NANOS_PER_MILLI or None,
-            "Memory": limits.memory_limit_bytes(workload) or None,
-            "StorageOpt": limits.storage_options(workload, options, notes),
-            **devices.host_devices(workload, notes),
+            "NanoCpus": requests.cpu_limit_millis(workload) * requests.NANOS_PER_MILLI or None,
+            "Memory": requests.memory_limit_bytes(workload) or None,
+            "StorageOpt": requests.storage_options(workload, options, notes),
+            **requests.host_devices(workload, notes),
         }
     )

@@ -6,10 +6,10 @@ from typing import Any
 
 from fleetfit.model.devices import GPU
 from fleetfit.model.workload import Workload
-from fleetfit.systems.docker import limits, placement
-from fleetfit.systems.docker.generic import gpu_vendor
+from fleetfit.systems.docker import requests
+from fleetfit.systems.docker.requests import gpu_vendor
 from fleetfit.systems.features import F
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import image_of, json_text, legal_names, stated
 
 KEEPS = frozenset(
@@ -23,18 +23,20 @@ PARTLY = {
     F.GPU_VENDOR: "if `--swarm-gpu-kind` names it",
     F.TOTAL: "of a task",
     F.ENTRYPOINT: "but not an empty one",
-    **placement.PARTLY,
+    **requests.PLACEMENT_PARTLY,
 }
 
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     if options.resources_only:
         return json_text({w.name: service_resources(w, options, notes) for w in workloads})
     names = legal_names((workload.name for workload in workloads), _legal)
     return json_text({w.name: service(w, options, notes, names[w.name]) for w in workloads})
 
 
-def service(workload: Workload, options: RenderOptions, notes: Notes, name: str) -> dict[str, Any]:
+def service(
+    workload: Workload, options: RenderOptions, notes: RenderNotes, name: str
+) -> dict[str, Any]:
     """The body of `POST /services/create`, for all copies. `name` must be legal in a Swarm."""
     if workload.entrypoint == ():
         notes.lose(workload, F.ENTRYPOINT, "Swarm cannot clear the image's")
@@ -45,10 +47,10 @@ def service(workload: Workload, options: RenderOptions, notes: Notes, name: str)
         "Env": [f"{key}={_literal(value, workload)}" for key, value in workload.env],
         "Dir": workload.workdir,
     }
-    arch = workload.arch and placement.platform_arch(workload.arch)
+    arch = workload.arch and requests.platform_arch(workload.arch)
     platform = stated({"Architecture": arch, "OS": workload.os})
     where = {
-        "Constraints": placement.constraints(workload, notes),
+        "Constraints": requests.constraints(workload, notes),
         "MaxReplicas": None if workload.count is None else workload.max_per_machine,
         "Platforms": [platform] if platform else None,
     }
@@ -62,7 +64,9 @@ def service(workload: Workload, options: RenderOptions, notes: Notes, name: str)
     return {"Name": name, "TaskTemplate": template, "Mode": _mode(workload, notes)}
 
 
-def service_resources(workload: Workload, options: RenderOptions, notes: Notes) -> dict[str, Any]:
+def service_resources(
+    workload: Workload, options: RenderOptions, notes: RenderNotes
+) -> dict[str, Any]:
     resources = workload.resources
     gpus = [request for request in resources.devices or () if request.type == GPU]
     if any(request.vendor not in ("", gpu_vendor(options.gpu_kind)) for request in gpus):
@@ -71,20 +75,20 @@ def service_resources(workload: Workload, options: RenderOptions, notes: Notes) 
     if gpus:
         discrete = {"Kind": options.gpu_kind, "Value": sum(request.count for request in gpus)}
         reserved["GenericResources"] = [{"DiscreteResourceSpec": discrete}]
-    limited = _amounts(limits.cpu_limit_millis(workload), limits.memory_limit_bytes(workload))
+    limited = _amounts(requests.cpu_limit_millis(workload), requests.memory_limit_bytes(workload))
     return stated({"Reservations": reserved, "Limits": limited})
 
 
 def _amounts(cpu_millis: int, memory_bytes: int) -> dict[str, Any]:
     """Swarm refuses a reservation of memory below the least limit too."""
     amounts = {
-        "NanoCPUs": cpu_millis * limits.NANOS_PER_MILLI,
-        "MemoryBytes": memory_bytes and max(memory_bytes, limits.LEAST_MEMORY_BYTES),
+        "NanoCPUs": cpu_millis * requests.NANOS_PER_MILLI,
+        "MemoryBytes": memory_bytes and max(memory_bytes, requests.LEAST_MEMORY_BYTES),
     }
     return {key: amount for key, amount in amounts.items() if amount}
 
 
-def _mode(workload: Workload, notes: Notes) -> dict[str, Any]:
+def _mode(workload: Workload, notes: RenderNotes) -> dict[str, Any]:
     count, total = workload.count, workload.total
     if workload.kind == "task" and count is not None:
         return {"ReplicatedJob": {"MaxConcurrent": count, "TotalCompletions": total or count}}

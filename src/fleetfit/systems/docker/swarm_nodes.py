@@ -3,15 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
+from fleetfit.explain import make_note
 from fleetfit.model.machine import Inventory, Machine
-from fleetfit.model.notes import Note
 from fleetfit.model.selectors import GPU_PRODUCT, HOSTNAME
-from fleetfit.model.units import plural
-from fleetfit.model.workload import port_mark
-from fleetfit.systems.docker.generic import generic_devices
-from fleetfit.systems.docker.limits import NANOS_PER_MILLI
-from fleetfit.systems.docker.placement import SYSTEM, node_arch
+from fleetfit.model.workload import HostPort
 from fleetfit.systems.docker.records import SwarmNode, Task
+from fleetfit.systems.docker.requests import NANOS_PER_MILLI, SYSTEM, generic_devices, node_arch
 
 _HOLDING = ("assigned", "accepted", "preparing", "ready", "starting", "running")
 _WAITING = ("new", "allocated", "pending")
@@ -40,13 +37,15 @@ def swarm_inventory(nodes: Sequence[SwarmNode], tasks: Sequence[Task], source: s
         if machine.gpus and GPU_PRODUCT not in node.spec.labels:
             remark = f"no label {GPU_PRODUCT} names the GPU model, so work that asks for one"
             remarks[f"{remark} avoids it"].append(name)
-    warnings = [Note(f"{_some(names)}: {remark}") for remark, names in remarks.items()]
+    warnings = [
+        make_note("docker.node-remark", names=_some(names), remark=remark)
+        for remark, names in remarks.items()
+    ]
     if waiting := sum(t.status.state in _WAITING and t.desired_state != "remove" for t in tasks):
-        warnings.append(Note(f"not counted: {plural(waiting, 'task')} still waiting for room"))
+        warnings.append(make_note("docker.waiting-tasks", waiting=waiting))
     reservations = [task.spec.resources.reservations for task in running]
     unsized = sum(not (each.nano_cpus and each.memory_bytes) for each in reservations)
-    message = "without a reservation of CPUs or of memory: what Swarm does not count is free"
-    assumptions = (Note(f"{plural(unsized, 'task')} {message}"),) if unsized else ()
+    assumptions = (make_note("docker.unsized-tasks", unsized=unsized),) if unsized else ()
     return Inventory(tuple(machines), source, assumptions, tuple(warnings))
 
 
@@ -69,7 +68,7 @@ def _machine(name: str, node: SwarmNode, tasks: Sequence[Task]) -> tuple[Machine
     model = node.spec.labels.get(GPU_PRODUCT, "")
     devices, other_kinds = generic_devices(total.generic_resources, held, model)
     ports = frozenset(
-        port_mark(port.published_port, port.protocol)
+        HostPort(port.published_port, port.protocol)
         for task in tasks
         for port in task.status.port_status.ports
     )

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fleetfit.fit.labels import TYPE_KEYS
-from fleetfit.fit.pick import machines_needed, pick
-from fleetfit.fit.sizing import with_defaults
+from fleetfit.answers.pick import machines_needed, pick
+from fleetfit.match.labels import TYPE_KEYS
+from fleetfit.match.sizing import with_defaults
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.errors import Invalid
@@ -18,7 +18,7 @@ from fleetfit.model.units import GIB, MIB, WHOLE, quoted
 from fleetfit.model.workload import Workload
 from fleetfit.systems.ecs.sizes import UNITS_PER_CPU, ec2_size
 from fleetfit.systems.features import Feature, selector_feature
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import round_up
 
 MACHINE_HINT, AMI_HINT = "compose.machine", "compose.ami"
@@ -39,7 +39,7 @@ def picks_type(selector: Selector) -> bool:
     return selector.system is None and (on_type or on_gpu)
 
 
-def capacity(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> Capacity:
+def capacity(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> Capacity:
     """One type on which each task fits, and enough of it for every copy."""
     if options.catalog is None:
         raise Invalid("a GPU service needs a catalog, to pick its machine type from")
@@ -49,8 +49,7 @@ def capacity(workloads: Sequence[Workload], options: RenderOptions, notes: Notes
     disk = max(round_up(workload.resources.disk_bytes or 0, GIB) for workload in workloads)
     catalog = _on_ec2(options.catalog, named)
     if named and not catalog.machines:
-        message = f"{quoted(named)} is not in the catalog, so it is not checked for fit"
-        notes.warn(workloads[0], f"{message}, and each copy gets a machine")
+        notes.warn(workloads[0], "ecs.type-not-in-catalog", named=named)
         return Capacity(named, copies, workloads[0].arch or X86, ami, disk)
 
     # ECS never offers all of a machine's memory, whatever the overhead is set to.

@@ -20,10 +20,9 @@ from fleetfit.model.units import (
     quoted,
     within,
 )
-from fleetfit.systems.documents import Node
-from fleetfit.systems.ecs.placeholders import is_placeholder, refuse_placeholder
-from fleetfit.systems.ecs.remarks import Remarks
+from fleetfit.systems.ecs.placeholders import TaskNotes, is_placeholder, refuse_placeholder
 from fleetfit.systems.ecs.sizes import UNITS_PER_CPU
+from fleetfit.text.documents import Node
 
 _FIGURE = re.compile(rf"({NUMBER})\s*([a-z]*)")
 _OTHER_RESOURCES = ("InferenceAccelerator", "NeuronDevice")
@@ -31,12 +30,12 @@ _OF_TASK = ("cpu", "memory", "ephemeralStorage")
 _OF_CONTAINER = ("cpu", "memory", "memoryReservation", "resourceRequirements")
 
 
-def resources(task: Node, remarks: Remarks, *, containers_first: bool) -> Resources:
+def resources(task: Node, notes: TaskNotes, *, containers_first: bool) -> Resources:
     """Windows on EC2 ignores the task's own figures, so there its containers come first."""
     containers = list(task["containerDefinitions"])
-    _check_keys(task, _OF_TASK, remarks)
+    _check_keys(task, _OF_TASK, notes)
     for container in containers:
-        _check_keys(container, _OF_CONTAINER, remarks)
+        _check_keys(container, _OF_CONTAINER, notes)
 
     def figure(key: str, parse: Callable[[str], int], part_of: Callable[[Node], int]) -> int:
         whole = task[key].parse(parse) or 0
@@ -46,8 +45,7 @@ def resources(task: Node, remarks: Remarks, *, containers_first: bool) -> Resour
         for container, part in zip(containers, parts, strict=True):
             if any(parts) and not part:
                 name = quoted(container["name"].text() or "")
-                message = f"the container {name} states no {key}; assumed none, as ECS does"
-                remarks.assume(container, message)
+                notes.assume(container, "ecs.container-size", name=name, key=key)
         return sum(parts) or whole
 
     units = figure("cpu", _parse_units, lambda container: container["cpu"].parse(_parse_units) or 0)
@@ -63,7 +61,7 @@ def resources(task: Node, remarks: Remarks, *, containers_first: bool) -> Resour
         memory_bytes=mib * MIB or None,
         memory_limit_bytes=limit * MIB or None,
         disk_bytes=disk * GIB if disk else None,
-        devices=tuple(gpu for each in containers for gpu in _gpus(each, remarks)) or None,
+        devices=tuple(gpu for each in containers for gpu in _gpus(each, notes)) or None,
     )
 
 
@@ -72,16 +70,16 @@ def _reserved_mib(container: Node) -> int:
     return reserved or container["memory"].parse(_parse_mib) or 0
 
 
-def _gpus(container: Node, remarks: Remarks) -> Iterator[DeviceRequest]:
+def _gpus(container: Node, notes: TaskNotes) -> Iterator[DeviceRequest]:
     for requirement in refuse_placeholder(container["resourceRequirements"]):
         stated, value = refuse_placeholder(requirement)["type"], requirement["value"]
         kind = (refuse_placeholder(stated).text() or "").strip()
         if kind in _OTHER_RESOURCES:
-            remarks.warn(requirement, f"the resource {quoted(kind)} is not counted")
+            notes.warn(requirement, "ecs.resource-not-counted", kind=kind)
         elif kind.upper() != "GPU":
             raise stated.error(f"{quoted(kind)} is not one of GPU, {', '.join(_OTHER_RESOURCES)}")
         elif not value and requirement["sharingStrategy"]:
-            remarks.warn(requirement, "sharing is not modelled: the container gets a whole GPU")
+            notes.warn(requirement, "ecs.gpu-sharing")
             yield DeviceRequest()
         elif not refuse_placeholder(value):
             raise value.error('a GPU requirement needs a number, such as "1"')
@@ -89,18 +87,18 @@ def _gpus(container: Node, remarks: Remarks) -> Iterator[DeviceRequest]:
             yield DeviceRequest(all=True)
         elif count := value.count(MAX_DEVICES):
             yield DeviceRequest(count=count)
-    for device in remarks.known_items(remarks.known(container["linuxParameters"])["devices"]):
+    for device in notes.known_items(notes.known(container["linuxParameters"])["devices"]):
         path = quoted(device["hostPath"].text() or "")
-        remarks.warn(device, f"the host device {path} is not counted")
+        notes.warn(device, "ecs.host-device", path=path)
 
 
-def _check_keys(node: Node, figures: tuple[str, ...], remarks: Remarks) -> None:
+def _check_keys(node: Node, figures: tuple[str, ...], notes: TaskNotes) -> None:
     """A misspelt or misplaced figure would otherwise be dropped without a word."""
     for key, value in node.mapping().items():
         if problem := key not in figures and value and _misspelling(key[:50], figures):
-            remarks.warn(value, f"{quoted(key)} {problem}")
+            notes.warn(value, "ecs.misspelt-key", key=key, problem=problem)
         elif is_placeholder(key):
-            remarks.warn(value, "a placeholder stands for settings, which are not read")
+            notes.warn(value, "ecs.placeholder-settings")
 
 
 @lru_cache(maxsize=256)

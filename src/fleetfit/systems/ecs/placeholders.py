@@ -4,8 +4,9 @@ import json
 import re
 
 from fleetfit.model.errors import Invalid
-from fleetfit.systems.documents import Node, load_documents
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node, load_documents
+from fleetfit.text.files import SourceFile
 
 _MARK = re.compile(r"\{\{|\$[{(A-Za-z_]|#\{|<%|<[\w -]++>|^(?:__\w+__|%\w+%|@\w+@)$")
 _BRACES = r"\{\{[^{}\n]*+\}\}"
@@ -47,3 +48,15 @@ def _as_string(match: re.Match[str]) -> str:
     if match["bare"]:
         return json.dumps(match[0])
     return re.sub(_BRACES, lambda mark: re.sub(r'(?<!\\)"', r'\\"', mark[0]), match[0])
+
+
+class TaskNotes(Notes):
+    def known(self, node: Node) -> Node:
+        """For what bears on fit and is no figure: a placeholder is named, and reads as null."""
+        if not is_placeholder(node.value):
+            return node
+        self.warn(node, "ecs.placeholder", key=node.key or "an entry")
+        return Node(None, node.file, node.line, node.key)
+
+    def known_items(self, node: Node) -> list[Node]:
+        return [item for item in self.known(node) if self.known(item)]

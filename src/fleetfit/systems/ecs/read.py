@@ -7,9 +7,10 @@ from pathlib import PurePath
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.workload import Workloads
-from fleetfit.systems.documents import Node
 from fleetfit.systems.ecs.placeholders import documents_of
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
 
 _CONTAINERS = "containerDefinitions"
 # One of these tells a bare list of containers from any other list of names and images.

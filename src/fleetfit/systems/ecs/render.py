@@ -3,9 +3,9 @@
 import re
 from collections.abc import Sequence
 
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid, NoFit
 from fleetfit.model.machine import ARM, X86
-from fleetfit.model.notes import Note
 from fleetfit.model.units import GIB, MIB, format_millis, format_size
 from fleetfit.model.workload import Workload
 from fleetfit.systems.ecs import sizes, stack
@@ -19,7 +19,7 @@ from fleetfit.systems.ecs.capacity import (
 from fleetfit.systems.ecs.stack import Json, get, ref, resource
 from fleetfit.systems.features import Feature as F
 from fleetfit.systems.features import selector_feature
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import image_of, json_text, legal_names, round_up, stated
 
 KEEPS = frozenset(
@@ -44,7 +44,7 @@ MAX_RESOURCES = 500  # in one stack
 _ARCHITECTURES = {X86: "X86_64", ARM: "ARM64"}
 
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     project = _legal(workloads[0].hint("compose.project") or "")[:100] or "fleetfit"
     on_ec2 = [workload for workload in workloads if workload.resources.gpu_requests]
     parameters: Json = dict(stack.NETWORK_PARAMETERS)
@@ -67,7 +67,7 @@ def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) 
             f"a stack holds {MAX_RESOURCES} resources, not {len(resources):,}; use --skip"
         )
 
-    notes.warnings.append(Note("load balancers, volumes and secrets are not in the template"))
+    notes.warnings.append(make_note("ecs.not-in-template"))
     in_use = on_ec2 or any(workload.kind == "service" for workload in workloads)
     template = {
         "AWSTemplateFormatVersion": "2010-09-09",
@@ -86,13 +86,13 @@ def _logical_id(name: str) -> str:
     return "".join(word[0].upper() + word[1:] for word in re.findall(r"[A-Za-z0-9]+", name))
 
 
-def _own_up(workload: Workload, notes: Notes) -> None:
+def _own_up(workload: Workload, notes: RenderNotes) -> None:
     on_ec2 = bool(workload.resources.gpu_requests)
     for selector in workload.selectors:
         if not (on_ec2 and picks_type(selector)):
             notes.lose(workload, selector_feature(selector), str(selector))
     if workload.kind == "task":
-        notes.warn(workload, "a task gets a definition and no service; start it with run-task")
+        notes.warn(workload, "ecs.task-without-service")
         if workload.count not in (1, None):
             notes.lose(workload, F.COPIES, "pass --count to run-task")
     if workload.arch not in (None, *_ARCHITECTURES):
@@ -109,11 +109,11 @@ def _own_up(workload: Workload, notes: Notes) -> None:
         if any("{{resolve:" in text for text in texts):
             notes.lose(workload, feature, "CloudFormation replaces {{resolve:...}}")
     if not on_ec2 and (workload.hint(MACHINE_HINT) or workload.hint(AMI_HINT)):
-        notes.warn(workload, "node.machine and node.ami have no effect on Fargate")
+        notes.warn(workload, "ecs.no-effect-on-fargate")
 
 
 def _task_definition(
-    workload: Workload, project: str, name: str, options: RenderOptions, notes: Notes
+    workload: Workload, project: str, name: str, options: RenderOptions, notes: RenderNotes
 ) -> Json:
     gpus = sum(request.count for request in workload.resources.gpu_requests)
     units, mib = sizes.ec2_size(workload.resources) if gpus else _fargate_size(workload, notes)
@@ -153,7 +153,7 @@ def _task_definition(
     )
 
 
-def _fargate_size(workload: Workload, notes: Notes) -> tuple[int, int]:
+def _fargate_size(workload: Workload, notes: RenderNotes) -> tuple[int, int]:
     millis, memory = sizes.task_size(workload.resources)
     disk = workload.resources.disk_bytes or 0
     size = sizes.fargate_size(sizes.cpu_units(millis), round_up(memory, MIB))
@@ -167,9 +167,7 @@ def _fargate_size(workload: Workload, notes: Notes) -> tuple[int, int]:
         )
     if not (millis and memory):
         missing = " or ".join(k for k, v in (("CPUs", millis), ("memory", memory)) if not v)
-        notes.assume(
-            workload, f"states no {missing}; Fargate gives {size[0]} units and {size[1]} MiB"
-        )
+        notes.assume(workload, "ecs.fargate-size", missing=missing, size=size[0], size2=size[1])
     return size
 
 

@@ -3,17 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from fleetfit.explain import make_note
+from fleetfit.model import selectors
 from fleetfit.model.errors import Invalid
-from fleetfit.model.machine import parse_arch
-from fleetfit.model.notes import Note
-from fleetfit.model.selectors import Selector
+from fleetfit.model.machine import X86, parse_arch
+from fleetfit.model.operators import check_operand
+from fleetfit.model.selectors import Requirement, Selector
 from fleetfit.model.units import quoted
-from fleetfit.model.workload import Workload, Workloads, port_mark
-from fleetfit.systems.documents import Node
+from fleetfit.model.workload import HostPort, Workload, Workloads
 from fleetfit.systems.ecs.figures import resources
-from fleetfit.systems.ecs.placeholders import refuse_placeholder
-from fleetfit.systems.ecs.placement import parse_expression
-from fleetfit.systems.ecs.remarks import Remarks
+from fleetfit.systems.ecs.placeholders import TaskNotes, refuse_placeholder
+from fleetfit.text.documents import Node
 
 # What a container says of running it that a workload does not carry.
 _LEFT_BEHIND = {
@@ -28,8 +28,23 @@ _LEFT_BEHIND = {
     "linuxParameters": "Linux parameters",
     "repositoryCredentials": "registry credentials",
 }
-_ONE_COPY = Note("an ECS task definition is one copy, unless --set 'NAME.count=N' gives more")
-_ON_MACHINES = Note("a Fargate task is sized for machines; Fargate's own prices are not used")
+_ONE_COPY = make_note("ecs.one-copy")
+_ON_MACHINES = make_note("ecs.fargate-prices")
+
+MAX_EXPRESSION = 2000  # characters, as in ECS
+
+_LABELS = {
+    "ecs.instance-type": selectors.INSTANCE_TYPE,
+    "ecs.availability-zone": selectors.ZONE,
+    "ecs.cpu-architecture": selectors.ARCH,
+    "ecs.os-type": selectors.OS,
+}
+_OPERATORS = {
+    **dict.fromkeys(("==", "equals", "in"), "In"),
+    **dict.fromkeys(("!=", "not_equals", "!in", "not_in"), "NotIn"),
+    **dict.fromkeys(("=~", "matches"), "regexp"),
+}
+_CLAUSE = re.compile(rf"attribute:([\w./-]+) ?({'|'.join(_OPERATORS)}) ?(\[[^\]]*\]|[^ ()]+)")
 
 
 def read_task(task: Node, fallback_name: str) -> Workloads:
@@ -37,22 +52,20 @@ def read_task(task: Node, fallback_name: str) -> Workloads:
     containers = list(map(refuse_placeholder, listed))
     if not containers:
         raise listed.error("a task needs at least one container")
-    remarks = Remarks(name := task["family"].text() or fallback_name)
-    launch_types = remarks.known_items(task["requiresCompatibilities"])
+    notes = TaskNotes(name := task["family"].text() or fallback_name)
+    launch_types = notes.known_items(task["requiresCompatibilities"])
     fargate = any((item.text() or "").upper() == "FARGATE" for item in launch_types)
-    remarks.assumptions += [_ONE_COPY, _ON_MACHINES] if fargate else [_ONE_COPY]
+    notes.assumptions += [_ONE_COPY, _ON_MACHINES] if fargate else [_ONE_COPY]
     if len(task.mapping()) == 1:
-        remarks.assume(listed, "only containers are listed; assumed no larger size for the task")
+        notes.assume(listed, "ecs.containers-only")
 
-    platform = remarks.known(task["runtimePlatform"])
-    family, arch = (
-        remarks.known(platform[k]) for k in ("operatingSystemFamily", "cpuArchitecture")
-    )
+    platform = notes.known(task["runtimePlatform"])
+    family, arch = (notes.known(platform[k]) for k in ("operatingSystemFamily", "cpuArchitecture"))
     os = family.parse(_parse_os) if family.value else None
-    ports = frozenset(_host_ports(task, fargate, remarks))
-    rules = remarks.known_items(task["placementConstraints"])
+    ports = frozenset(_host_ports(task, fargate, notes))
+    rules = notes.known_items(task["placementConstraints"])
     apart = any(rule["type"].text() == "distinctInstance" for rule in rules)
-    needs = resources(task, remarks, containers_first=os == "windows" and not fargate)
+    needs = resources(task, notes, containers_first=os == "windows" and not fargate)
     main = min(containers, key=_standing)
     workload = Workload(
         name=name,
@@ -60,7 +73,7 @@ def read_task(task: Node, fallback_name: str) -> Workloads:
         resources=needs,
         arch=arch.parse(parse_arch) if arch.value else None,
         os=os,
-        selectors=tuple(_selectors(rules, remarks)),
+        selectors=tuple(_selectors(rules, notes)),
         max_per_machine=1 if apart else None,
         marks=ports,
         avoids=ports,
@@ -73,7 +86,7 @@ def read_task(task: Node, fallback_name: str) -> Workloads:
         system="ecs",
         left_behind=tuple(dict.fromkeys(_left_behind(task, main, len(containers)))),
     )
-    return Workloads([workload], remarks.assumptions, remarks.warnings)
+    return Workloads([workload], notes.assumptions, notes.warnings)
 
 
 def _standing(container: Node) -> tuple[bool, ...]:
@@ -85,30 +98,29 @@ def _standing(container: Node) -> tuple[bool, ...]:
     )
 
 
-def _selectors(rules: list[Node], remarks: Remarks) -> Iterator[Selector]:
+def _selectors(rules: list[Node], notes: TaskNotes) -> Iterator[Selector]:
     for rule in rules:
-        if rule["type"].text() != "distinctInstance" and remarks.known(rule["expression"]):
+        if rule["type"].text() != "distinctInstance" and notes.known(rule["expression"]):
             try:
                 yield parse_expression(rule["expression"].text() or "")
             except Invalid as error:
-                message = f"a placement constraint is not checked: {error.message}"
-                remarks.warn(rule["expression"], message)
+                notes.warn(rule["expression"], "ecs.constraint-not-modelled", problem=error.message)
 
 
-def _host_ports(task: Node, fargate: bool, remarks: Remarks) -> Iterator[str]:
-    stated = remarks.known(task["networkMode"])
+def _host_ports(task: Node, fargate: bool, notes: TaskNotes) -> Iterator[str]:
+    stated = notes.known(task["networkMode"])
     mode = (stated.text() or ("awsvpc" if fargate else "bridge")).lower()
     if mode == "awsvpc" and not fargate:
-        remarks.warn(stated, "each awsvpc task takes a network interface; these are not counted")
+        notes.warn(stated, "ecs.interfaces")
     if mode in ("awsvpc", "none"):  # the task has an address of its own, or none
         return
     for container in task["containerDefinitions"]:
-        for mapping in remarks.known_items(container["portMappings"]):
-            port = remarks.known(mapping["containerPort" if mode == "host" else "hostPort"])
+        for mapping in notes.known_items(container["portMappings"]):
+            port = notes.known(mapping["containerPort" if mode == "host" else "hostPort"])
             if re.match("[A-Za-z]", port.text() or ""):  # a bare word, for `sed` to replace
-                remarks.warn(port, f"{port.key} is not a number, and is not checked")
+                notes.warn(port, "ecs.port-not-number", key=port.key)
             elif port.value and (number := port.count(65535)):
-                yield port_mark(number, remarks.known(mapping["protocol"]).text() or "tcp")
+                yield HostPort(number, notes.known(mapping["protocol"]).text() or "tcp")
 
 
 def _left_behind(task: Node, main: Node, containers: int) -> Iterator[str]:
@@ -141,3 +153,26 @@ def _parse_os(text: str) -> str:
     if family not in ("linux", "windows"):
         raise Invalid(f"{quoted(text)} is neither LINUX nor a WINDOWS_ family")
     return family
+
+
+def parse_expression(text: str) -> Selector:
+    """Clauses on built-in attributes, joined by `and` and `or`. Anything else is `Invalid`."""
+    if len(text) > MAX_EXPRESSION:
+        raise Invalid(f"it is longer than {MAX_EXPRESSION:,} characters")
+    terms = re.split(r" or | ?\|\| ?", " ".join(text.split()))
+    return Selector(tuple(tuple(map(_clause, re.split(r" and | ?&& ?", term))) for term in terms))
+
+
+def _clause(text: str) -> Requirement:
+    if text.startswith("(") and text.endswith(")"):
+        text = text[1:-1].strip()
+    match = _CLAUSE.fullmatch(text)
+    if not match or match[1] not in _LABELS:
+        raise Invalid(f"{quoted(text)} is not a plain test of {', '.join(_LABELS)}")
+    key, operator = _LABELS[match[1]], _OPERATORS[match[2]]
+    if operator == "regexp":
+        pattern = f"^(?:{match[3]})$"
+        check_operand(operator, pattern)
+        return Requirement(key, operator, (pattern,))
+    values = (value.strip(" '\"") for value in match[3].strip("[]").split(","))
+    return Requirement(key, operator, tuple("amd64" if v == X86 else v for v in values))

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.selectors import HOSTNAME, Requirement
-from fleetfit.model.units import quoted
-from fleetfit.model.workload import port_mark
-from fleetfit.systems.documents import Node
+from fleetfit.model.workload import HostPort
 from fleetfit.systems.kubernetes.manifests import text_mapping
 from fleetfit.systems.kubernetes.node_rules import PREFERRED, REQUIRED, SET_OPERATORS, requirement
 from fleetfit.systems.kubernetes.pod_requests import containers_of
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
 
 MAX_COMPARISONS = 1_000_000  # of a rule with a pod that its labels alone cannot rule out
 MAX_TERMS = 1000  # of one rule: its namespaces times its values
@@ -59,35 +58,34 @@ def host_ports(spec: Node) -> frozenset[str]:
             if on_host and not number:
                 number = port["containerPort"].count(_MAX_PORT)
             if number:
-                marks.add(port_mark(number, port["protocol"].text() or "tcp"))
+                marks.add(HostPort(number, port["protocol"].text() or "tcp"))
     return frozenset(marks)
 
 
-def with_anti_affinity(pod: Pod, spec: Node, remarks: Remarks) -> Pod:
+def with_anti_affinity(pod: Pod, spec: Node, notes: Notes) -> Pod:
     """The pod with the terms that it requires. Pods in two zones are on two nodes as well."""
     terms: list[Term] = []
     for rule in spec["affinity"]["podAntiAffinity"][REQUIRED]:
         terms += _terms(rule, pod)
-        _warn_of_topology(rule, remarks)
+        _warn_of_topology(rule, notes)
         if any(rule["namespaceSelector"].mapping().values()):
-            remarks.warn(rule["namespaceSelector"], "namespaceSelector is taken as any namespace")
+            notes.warn(rule["namespaceSelector"], "kubernetes.any-namespace")
     return pod._replace(shuns=tuple(dict.fromkeys(terms)))
 
 
-def prefers_apart(pod: Pod, spec: Node, remarks: Remarks) -> Node | None:
+def prefers_apart(pod: Pod, spec: Node, notes: Notes) -> Node | None:
     """The rule by which the pod would rather not be beside its own copies."""
     for weighted in spec["affinity"]["podAntiAffinity"][PREFERRED]:
         rule = weighted["podAffinityTerm"]
         if any(term.selects(pod) for term in _terms(rule, pod)):
-            _warn_of_topology(rule, remarks)
+            _warn_of_topology(rule, notes)
             return weighted
     return None
 
 
-def _warn_of_topology(rule: Node, remarks: Remarks) -> None:
+def _warn_of_topology(rule: Node, notes: Notes) -> None:
     if (key := rule["topologyKey"].text()) != HOSTNAME:
-        message = f"anti-affinity on {quoted(key or '')} is held for machines only"
-        remarks.warn(rule["topologyKey"], f"{message}: the pods may still share that domain")
+        notes.warn(rule["topologyKey"], "kubernetes.anti-affinity-topology", key=key or "")
 
 
 def _terms(rule: Node, pod: Pod) -> list[Term]:

@@ -1,11 +1,17 @@
-"""A connection to the cluster that the user's kubeconfig names."""
+"""Connecting to a cluster's API server, and listing its objects page by page.
+
+A large cluster's list runs to tens of megabytes, so only the fields that bear on room are decoded.
+The trees that result have no lines.
+"""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypedDict
+
+import msgspec
 
 from fleetfit.model.errors import BackendError, missing_extra
-from fleetfit.systems.addresses import shown
+from fleetfit.systems.reader import shown
 
 TIMEOUT_SECONDS = (10, 60)  # to connect, and between two reads; pass it as `_request_timeout`
 
@@ -48,3 +54,62 @@ def _configuration(path: str) -> Any:
         raise BackendError(f"cannot use the kubeconfig {path}: {cause}") from None
     configuration.retries = 1
     return configuration
+
+
+class _Container(TypedDict, total=False):
+    resources: Any
+    ports: Any
+    restartPolicy: Any
+
+
+class _Affinity(TypedDict, total=False):
+    podAntiAffinity: Any
+
+
+class _Spec(TypedDict, total=False):
+    unschedulable: Any
+    taints: Any
+    nodeName: Any
+    hostNetwork: Any
+    overhead: Any
+    resources: Any
+    affinity: _Affinity | None
+    containers: list[_Container] | None
+    initContainers: list[_Container] | None
+
+
+class _Condition(TypedDict, total=False):
+    type: Any
+    status: Any
+
+
+class _Status(TypedDict, total=False):
+    phase: Any
+    capacity: Any
+    allocatable: Any
+    conditions: list[_Condition] | None
+
+
+_Metadata = TypedDict(
+    "_Metadata",
+    {"name": Any, "namespace": Any, "labels": Any, "ownerReferences": Any, "continue": Any},
+    total=False,
+)
+
+
+class _Object(TypedDict, total=False):
+    kind: Any
+    metadata: _Metadata | None
+    spec: _Spec | None
+    status: _Status | None
+
+
+class Listing(_Object, total=False):
+    """A list of objects, or a single one."""
+
+    items: list[_Object] | None
+
+
+def decode(text: str | bytes) -> Listing:
+    """Raises `ValueError` or `RecursionError` for what is not such JSON."""
+    return msgspec.json.decode(text, type=Listing)

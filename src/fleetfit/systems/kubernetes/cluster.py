@@ -1,30 +1,66 @@
 """What is free on each node, from the nodes and pods that a cluster lists."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from functools import lru_cache
 
 from msgspec import Struct, field
 
+from fleetfit.explain import make_note
+from fleetfit.model.devices import GPU, Device, DeviceGroup, device_group, split_name
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import X86, Inventory, Machine, parse_arch
 from fleetfit.model.notes import Note, Source
-from fleetfit.model.selectors import ARCH, NODE_NAME, OS, REGION, ZONE, Taint
-from fleetfit.model.units import WHOLE, plural, quoted
-from fleetfit.systems.documents import Node
+from fleetfit.model.selectors import (
+    ARCH,
+    GKE_ACCELERATOR,
+    GPU_MEMORY,
+    GPU_PRODUCT,
+    NODE_NAME,
+    OS,
+    REGION,
+    ZONE,
+    Taint,
+)
+from fleetfit.model.units import MAX_DEVICES, MIB, WHOLE, plural, quoted
 from fleetfit.systems.kubernetes import apart
-from fleetfit.systems.kubernetes.amounts import Amounts
 from fleetfit.systems.kubernetes.exports import has_ended
 from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, text_mapping
-from fleetfit.systems.kubernetes.node_devices import devices_of, gpu_caveats
 from fleetfit.systems.kubernetes.pod_requests import pod_totals
-from fleetfit.systems.kubernetes.quantities import parse_quantity, whole
-from fleetfit.systems.kubernetes.resource_names import CPU, DISK, HUGE_PAGES, MEMORY, PODS
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.kubernetes.quantities import (
+    CPU,
+    DISK,
+    HUGE_PAGES,
+    MEMORY,
+    PODS,
+    Amounts,
+    device_name,
+    is_extended,
+    parse_quantity,
+    resource_name,
+    whole,
+)
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
 
 SAVE = "kubectl get nodes,pods -A -o json"
 # Controllers put these on their pods, and each value is one pod's or one revision's.
 _PASSING_LABELS = ("-hash", "-generation", "-uid", "/pod-name", "-index")
+
+_MODEL_LABELS = {
+    "nvidia": (
+        GPU_PRODUCT,
+        GKE_ACCELERATOR,
+        "karpenter.k8s.aws/instance-gpu-name",
+        "eks.amazonaws.com/instance-gpu-name",
+        "k8s.amazonaws.com/accelerator",
+        "gpu.nvidia.com/model",
+    ),
+    "amd": ("amd.com/gpu.product-name", "karpenter.k8s.aws/instance-gpu-name"),
+    "intel": ("gpu.intel.com/product",),
+}
+_SHARED = "-SHARED"
 
 
 class _Tenants(Struct):
@@ -63,9 +99,12 @@ def inventory(
             machines[node.name] = machine = _machine(node, running.tenants[node.name])
         for remark in gpu_caveats(machine):
             warned[remark].append(node.name)
-    warnings = [Note(f"{_listed(names)}: {remark}") for remark, names in warned.items()]
+    warnings = [
+        make_note("kubernetes.node-remark", names=_listed(names), remark=remark)
+        for remark, names in warned.items()
+    ]
     if running.waiting:
-        warnings.append(Note(f"not counted: {plural(running.waiting, 'pod')} still without a node"))
+        warnings.append(make_note("kubernetes.waiting-pods", waiting=running.waiting))
     assumptions = _assumptions(machines.values(), running, pods_expected=not (empty or live))
     return Inventory(tuple(machines.values()), source, tuple(assumptions), tuple(warnings))
 
@@ -79,14 +118,11 @@ def _assumptions(
     machines: Iterable[Machine], running: "_Running", *, pods_expected: bool
 ) -> Iterator[Note]:
     if pods_expected and not running.listed:
-        yield Note(f"no pods are listed, so every node is taken as empty (`{SAVE}` lists them)")
+        yield make_note("kubernetes.no-pods-listed", save=SAVE)
     if any(machine.gpus for machine in machines):
-        yield Note("Kubernetes chooses a pod's GPUs itself; the ids here only count them")
+        yield make_note("kubernetes.gpu-ids")
     if running.pods:
-        yield Note(
-            "anti-affinity with running pods is held only where the work's own rule selects them,"
-            " and names one label or is a running pod's rule too"
-        )
+        yield make_note("kubernetes.running-anti-affinity")
 
 
 @contextmanager
@@ -112,7 +148,7 @@ class _Running:
         self.listed += 1
         if has_ended(manifest):
             return
-        spec, unheard = manifest.spec, Remarks()
+        spec, unheard = manifest.spec, Notes()
         node = spec["nodeName"].text()
         if not node:
             self.waiting += 1
@@ -181,6 +217,7 @@ def _machine(node: Manifest, tenants: _Tenants) -> Machine:
         avoids=frozenset(tenants.avoids),
         busy=tenants.busy,
         system=SYSTEM,
+        labels_complete=True,
     )
 
 
@@ -191,3 +228,62 @@ def _offered(node: Node) -> Amounts:
 def _taint(node: Node) -> Taint:
     key, value, effect = (node[field].text() or "" for field in ("key", "value", "effect"))
     return Taint(key, value, effect or "NoSchedule")
+
+
+def devices_of(
+    capacity: Amounts, allocatable: Amounts, used: Amounts, labels: Mapping[str, str]
+) -> Iterator[DeviceGroup]:
+    """Kubernetes counts devices and does not name them, so ids are positions."""
+    for resource in filter(is_extended, capacity | allocatable):
+        present, healthy, taken = (
+            amounts.get(resource, 0) // WHOLE for amounts in (capacity, allocatable, used)
+        )
+        if not (present or healthy):
+            continue
+        instances = _instances(max(present, healthy), healthy, min(taken, healthy))
+        name = device_name(resource)
+        vendor, kind, _ = split_name(name)
+        if kind != GPU:
+            yield device_group(name, instances)
+            continue
+        model = next((labels[key] for key in _MODEL_LABELS.get(vendor, ()) if key in labels), "")
+        memory = _number(labels, GPU_MEMORY) * MIB if vendor == "nvidia" else 0
+        name = f"{name}/{model.removesuffix(_SHARED)}"
+        yield device_group(name, instances, memory_bytes=memory or None)
+
+
+def gpu_caveats(node: Machine) -> Iterator[str]:
+    """Where what the node says of its GPUs may mislead."""
+    labels = dict(node.labels)
+    if node.gpus and _shares_gpus(labels):
+        yield "each GPU is a time slice, and slices share a card's memory"
+    if any(group.type == GPU and not group.model for group in node.devices):
+        yield "no label names the GPU model, so work that asks for one avoids it"
+    if any(taint.key == resource_name(GPU) for taint in node.taints):
+        yield (
+            "only work with a toleration passes the GPU taint here, though a cluster with"
+            " ExtendedResourceToleration gives one to every pod that requests a GPU"
+        )
+
+
+def _shares_gpus(labels: Mapping[str, str]) -> bool:
+    """Whether one card is advertised as several."""
+    return (
+        labels.get(GPU_PRODUCT, "").endswith(_SHARED)
+        or _number(labels, "nvidia.com/gpu.replicas") > 1
+        or _number(labels, "cloud.google.com/gke-max-shared-clients-per-gpu") > 1
+    )
+
+
+def _number(labels: Mapping[str, str], key: str) -> int:
+    text = labels.get(key, "")
+    return int(text) if text.isascii() and text.isdigit() and len(text) < 10 else 0
+
+
+@lru_cache(maxsize=256)
+def _instances(present: int, healthy: int, taken: int) -> tuple[Device, ...]:
+    """Of a resource that is counted in many thousands, only free ones are listed."""
+    if present > MAX_DEVICES:
+        present = healthy = min(healthy - taken, MAX_DEVICES)
+        taken = 0
+    return tuple(Device(str(index), index < healthy, index < taken) for index in range(present))

@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from fleetfit.fit.results import Fleet
-from fleetfit.model.notes import Note
+from fleetfit.answers.results import Fleet
+from fleetfit.explain import make_note
 from fleetfit.systems.kubernetes.node_groups import EKS_DOMAINS, NodeGroup, node_groups
-from fleetfit.systems.target import Notes, Rendering
+from fleetfit.systems.target import Rendering, RenderNotes
 from fleetfit.systems.writing import stated, yaml_text
 
 _CLUSTER = "fleetfit"
@@ -13,15 +13,14 @@ _DEFAULT_VOLUME_GIB = 80  # eksctl's
 
 
 def render(fleet: Fleet) -> Rendering:
-    notes = Notes()
+    notes = RenderNotes()
     groups = node_groups(fleet, "eksctl", EKS_DOMAINS, notes)
     region = next((group.machine.region for group in groups if group.machine.region), None)
-    notes.assumptions.append(Note(f"the cluster is named {_CLUSTER}; change metadata.name"))
+    notes.assumptions.append(make_note("kubernetes.cluster-name", cluster=_CLUSTER))
     if region is None:
-        notes.warnings.append(Note("the plan names no region; add metadata.region"))
+        notes.warnings.append(make_note("kubernetes.no-region"))
     if zones := sorted({zone for group in groups for zone in group.zones}):
-        message = f"the cluster's availabilityZones must include {', '.join(zones)}"
-        notes.warnings.append(Note(f"{message}; eksctl picks them at random unless told"))
+        notes.warnings.append(make_note("kubernetes.eksctl-zones", zones=", ".join(zones)))
     config = {
         "apiVersion": "eksctl.io/v1alpha5",
         "kind": "ClusterConfig",

@@ -2,13 +2,12 @@
 
 from collections.abc import Sequence
 
-from fleetfit.model.units import plural
 from fleetfit.systems.kubernetes.kinds import KINDS
 from fleetfit.systems.kubernetes.manifests import Manifest
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.notes import Notes
 
 
-def without_repeats(objects: Sequence[Manifest], remarks: Remarks) -> list[Manifest]:
+def without_repeats(objects: Sequence[Manifest], notes: Notes) -> list[Manifest]:
     """Leave out what another of the objects made, and all but one pod of each DaemonSet."""
     makers = {(m.namespace, m.kind, m.name) for m in objects if m.kind in KINDS}
     kept, repeats = [], []
@@ -21,8 +20,7 @@ def without_repeats(objects: Sequence[Manifest], remarks: Remarks) -> list[Manif
         if name := daemon_of(manifest):
             makers.add((manifest.namespace, "DaemonSet", name))
     if repeats:
-        message = f"left out {plural(len(repeats), 'object')} whose controller is counted already"
-        remarks.assume(repeats[0].node, message)
+        notes.assume(repeats[0].node, "kubernetes.counted-once", count=len(repeats))
     return kept
 
 

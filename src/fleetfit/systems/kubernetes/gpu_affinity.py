@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from functools import cache
 from typing import NamedTuple
 
-from fleetfit.fit.offering import holds
+from fleetfit.match.devices import satisfies
 from fleetfit.model import constraints
 from fleetfit.model.constraints import Constraint
 from fleetfit.model.devices import GPU, DeviceGroup, DeviceRequest, device_group
@@ -19,7 +19,7 @@ from fleetfit.model.units import MIB
 from fleetfit.model.values import parse_value
 from fleetfit.model.workload import Workload
 from fleetfit.systems.features import Feature, request_features
-from fleetfit.systems.target import Notes
+from fleetfit.systems.target import RenderNotes
 from fleetfit.systems.writing import round_up
 
 # As the driver names them. The label has hyphens for the spaces.
@@ -78,7 +78,7 @@ def _models(request: DeviceRequest) -> tuple[str, ...]:
     return (request.model,) if request.model else request.models
 
 
-def gpu_affinity(workload: Workload, notes: Notes) -> GpuAffinity:
+def gpu_affinity(workload: Workload, notes: RenderNotes) -> GpuAffinity:
     """A node has one product label, so all of a pod's NVIDIA requests must accept that card."""
     requests = []
     for request in workload.resources.devices or ():
@@ -91,19 +91,19 @@ def gpu_affinity(workload: Workload, notes: Notes) -> GpuAffinity:
                 notes.lose(workload, feature, "node labels say this of NVIDIA GPUs only")
     found = GpuAffinity(_required(workload, requests, notes), _preferred(workload, requests, notes))
     if found.required:
-        notes.assume(workload, "nodes have the labels of NVIDIA's GPU feature discovery")
+        notes.assume(workload, "kubernetes.gpu-feature-discovery")
     return found
 
 
 def _required(
-    workload: Workload, requests: Sequence[DeviceRequest], notes: Notes
+    workload: Workload, requests: Sequence[DeviceRequest], notes: RenderNotes
 ) -> tuple[Selector, ...]:
     least = max((request.least_card_bytes or 0 for request in requests), default=0)
     rules = [rule for request in requests for rule in request.where if not _is_floor(rule)]
     for rule in rules:
         if not _is_known(rule):
             notes.lose(workload, Feature.DEVICE_CONSTRAINTS, f"no node label says {rule}")
-    rules = [rule for rule in rules if _is_known(rule) and not _always_holds(rule)]
+    rules = [rule for rule in rules if _is_known(rule) and not _always_satisfies(rule)]
     choices = [_models(request) for request in requests if _models(request)]
     if not (least or rules or choices):
         return ()
@@ -111,7 +111,7 @@ def _required(
         label
         for label, card in products().items()
         if (card.memory_bytes or 0) >= least
-        and all(holds(rule, card) for rule in rules)
+        and all(satisfies(rule, card) for rule in rules)
         and all(any(is_model(m, card.model, card.memory_bytes) for m in some) for some in choices)
     )
     unknown = () if rules else _unknown_products(workload, choices, notes)
@@ -131,22 +131,22 @@ def _required(
 
 
 def _unknown_products(
-    workload: Workload, choices: Sequence[tuple[str, ...]], notes: Notes
+    workload: Workload, choices: Sequence[tuple[str, ...]], notes: RenderNotes
 ) -> tuple[str, ...]:
     """Models that are not in the table, which must then be spelt as the label is."""
     models = (m for m in (choices[0] if choices else ()) if all(m in some for some in choices))
     labels = tuple(filter(None, (as_label(model) for model in models if not spell(model).card)))
     for label in labels:
-        notes.warn(workload, f"{label} is not a known GPU; {GPU_PRODUCT} must be exactly that")
+        notes.warn(workload, "kubernetes.unknown-gpu-product", label=label, gpu_product=GPU_PRODUCT)
     return labels
 
 
 def _preferred(
-    workload: Workload, requests: Sequence[DeviceRequest], notes: Notes
+    workload: Workload, requests: Sequence[DeviceRequest], notes: RenderNotes
 ) -> tuple[tuple[int, Requirement], ...]:
     preferred = []
     for wish in (wish for request in requests for wish in request.prefer):
-        labels = tuple(label for label, card in products().items() if holds(wish.when, card))
+        labels = tuple(label for label, card in products().items() if satisfies(wish.when, card))
         if labels and _is_known(wish.when):
             operator = "In" if wish.weight > 0 else "NotIn"
             preferred.append((abs(wish.weight), Requirement(GPU_PRODUCT, operator, labels)))
@@ -164,6 +164,6 @@ def _is_known(rule: Constraint) -> bool:
     return rule.left in _FACTS and not rule.right.startswith("${")
 
 
-def _always_holds(rule: Constraint) -> bool:
+def _always_satisfies(rule: Constraint) -> bool:
     general = rule.left in (constraints.VENDOR, constraints.TYPE)
-    return general and all(holds(rule, card) for card in products().values())
+    return general and all(satisfies(rule, card) for card in products().values())

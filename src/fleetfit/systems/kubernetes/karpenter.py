@@ -2,25 +2,24 @@
 
 from typing import Any
 
-from fleetfit.fit.results import Fleet
-from fleetfit.model.notes import Note
+from fleetfit.answers.results import Fleet
+from fleetfit.explain import make_note
 from fleetfit.model.selectors import ARCH, CAPACITY_TYPE, INSTANCE_TYPE, OS, ZONE
 from fleetfit.systems.kubernetes.node_groups import KARPENTER_DOMAINS, NodeGroup, node_groups
 from fleetfit.systems.kubernetes.node_rules import arch_label
-from fleetfit.systems.target import Notes, Rendering
+from fleetfit.systems.target import Rendering, RenderNotes
 from fleetfit.systems.writing import stated, yaml_text
 
 _NODE_CLASS = {"group": "karpenter.k8s.aws", "kind": "EC2NodeClass", "name": "default"}
 
 
 def render(fleet: Fleet) -> Rendering:
-    notes = Notes()
+    notes = RenderNotes()
     groups = node_groups(fleet, "Karpenter's EC2NodeClass", KARPENTER_DOMAINS, notes)
     if groups:
-        notes.assumptions.append(Note("the cluster has an EC2NodeClass named default"))
+        notes.assumptions.append(make_note("kubernetes.node-class"))
     if volume := max((group.volume_gib or 0 for group in groups), default=0):
-        message = f"for the work's disk, give the EC2NodeClass a root volume of {volume}Gi or more"
-        notes.warnings.append(Note(message))
+        notes.warnings.append(make_note("kubernetes.root-volume", volume=volume))
     return notes.rendering(yaml_text(*map(_node_pool, groups)))
 
 

@@ -1,23 +1,190 @@
-"""The kinds of object that make pods."""
+"""The kinds of object that run pods, and the sets of pods that each one makes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 
-from fleetfit.systems.kubernetes import operators
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetfit.model.units import MAX_SECONDS
+from fleetfit.model.workload import Kind
+from fleetfit.systems.kubernetes import kinds
 from fleetfit.systems.kubernetes.manifests import Manifest
-from fleetfit.systems.kubernetes.pod_sets import PodSet, count_of, job_pods
+from fleetfit.text.documents import Node
+
+_ROLES = {
+    "PyTorchJob": "pytorchReplicaSpecs",
+    "TFJob": "tfReplicaSpecs",
+    "MPIJob": "mpiReplicaSpecs",
+    "XGBoostJob": "xgbReplicaSpecs",
+    "PaddleJob": "paddleReplicaSpecs",
+    "JAXJob": "jaxReplicaSpecs",
+    "MXJob": "mxReplicaSpecs",
+}
+_RAY_CLUSTERS = {"RayJob": "rayClusterSpec", "RayService": "rayClusterConfig"}
+_RAY_UNBOUNDED = 2**31 - 1  # what the API server stores when no maximum is stated
+
+
+class Range(Struct, frozen=True):
+    """The counts between which an autoscaler moves."""
+
+    least: int
+    most: int
+    place: Node
+
+
+class PodSet(Struct, frozen=True, kw_only=True):
+    template: Node  # holds `metadata` and `spec`
+    count: int | None
+    kind: Kind = "service"
+    role: Node | None = None  # where the role starts, in an object that has several
+    role_name: str = ""
+    labels: Mapping[str, str] = {}  # that the controller adds to the template's
+    total: int | None = None
+    deadline_seconds: int | None = None  # for all `total` pods
+    scales: Range | None = None
+    in_step: bool = False  # its pods work as one, so they share a machine type
+    gang: int = 1
+
+
+def count_of(node: Node, default: int = 1) -> int:
+    stated = node.count()
+    return default if stated is None else stated
+
+
+def job_pods(spec: Node, labels: Mapping[str, str], jobs: int = 1) -> PodSet:
+    """The pods of so many Jobs with this spec."""
+    count = count_of(spec["parallelism"])
+    total = count_of(spec["completions"], count)
+    return PodSet(
+        template=spec["template"],
+        count=min(count, total) * jobs,
+        kind="task",
+        labels=labels,
+        total=total * jobs if jobs and 0 < count < total else None,
+        deadline_seconds=spec["activeDeadlineSeconds"].count(MAX_SECONDS),
+    )
+
+
+def _kubeflow(manifest: Manifest) -> Iterator[PodSet]:
+    spec = manifest.spec
+    roles = spec[_ROLES[manifest.kind]]
+    if not roles.mapping():
+        raise roles.error(f"this {manifest.kind} lists no role, such as Worker, here")
+    deadline = spec["runPolicy"]["activeDeadlineSeconds"] or spec["activeDeadlineSeconds"]
+    for key, role in roles.mapping().items():
+        name, count = key.lower(), count_of(role["replicas"])
+        elastic = spec["elasticPolicy"] if name == "worker" else None
+        yield PodSet(
+            template=role["template"],
+            count=count,
+            kind="task",
+            role=role,
+            role_name=name,
+            labels={
+                "training.kubeflow.org/job-name": manifest.name,
+                "training.kubeflow.org/replica-type": name,
+            },
+            deadline_seconds=deadline.count(MAX_SECONDS),
+            scales=_range(elastic, count) if elastic else None,
+            in_step=manifest.kind in ("PyTorchJob", "MPIJob") and name in ("worker", "master"),
+        )
+
+
+def _ray(manifest: Manifest) -> Iterator[PodSet]:
+    inner = _RAY_CLUSTERS.get(manifest.kind)
+    cluster = manifest.spec[inner] if inner else manifest.spec
+    if manifest.kind == "RayJob" and not cluster and manifest.spec["clusterSelector"]:
+        return  # it runs on a cluster that exists
+    labels = {"ray.io/cluster": manifest.name, "ray.io/is-ray-node": "yes"}
+    head = PodSet(
+        template=cluster["headGroupSpec"]["template"],
+        count=1,
+        kind="task" if manifest.kind == "RayJob" else "service",
+        role=cluster["headGroupSpec"],
+        role_name="head",
+        labels=labels | {"ray.io/node-type": "head", "ray.io/group": "headgroup"},
+        deadline_seconds=manifest.spec["activeDeadlineSeconds"].count(MAX_SECONDS),
+    )
+    yield head
+    for group in cluster["workerGroupSpecs"]:
+        name = group["groupName"].text() or "worker"
+        replicas = count_of(group["replicas"], count_of(group["minReplicas"], 0))
+        hosts = count_of(group["numOfHosts"]) or 1
+        yield replace(
+            head,
+            template=group["template"],
+            count=replicas * hosts,
+            role=group,
+            role_name=name,
+            labels=labels | {"ray.io/node-type": "worker", "ray.io/group": name},
+            scales=_range(group, 0, hosts),
+            in_step=hosts > 1,
+            gang=hosts,
+        )
+
+
+def _range(node: Node, default_least: int, hosts: int = 1) -> Range | None:
+    least, most = count_of(node["minReplicas"], default_least), node["maxReplicas"].count(2**31)
+    if most is None or most == _RAY_UNBOUNDED:
+        return None
+    return Range(min(least, most) * hosts, most * hosts, node["maxReplicas"])
+
+
+def _leader_worker_set(manifest: Manifest) -> Iterator[PodSet]:
+    group = manifest.spec["leaderWorkerTemplate"]
+    replicas, size = count_of(manifest.spec["replicas"]), count_of(group["size"])
+    worker = group["workerTemplate"]
+    leader = group["leaderTemplate"] or worker
+    labels = {"leaderworkerset.sigs.k8s.io/name": manifest.name}
+    yield PodSet(template=leader, count=replicas, role=leader, role_name="leader", labels=labels)
+    if size > 1:
+        count = replicas * (size - 1)
+        yield PodSet(template=worker, count=count, role=worker, role_name="worker", labels=labels)
+
+
+def _job_set(manifest: Manifest) -> Iterator[PodSet]:
+    for job in manifest.spec["replicatedJobs"]:
+        name = job["name"].text() or "job"
+        labels = {
+            "jobset.sigs.k8s.io/jobset-name": manifest.name,
+            "jobset.sigs.k8s.io/replicatedjob-name": name,
+        }
+        pods = job_pods(job["template"]["spec"], labels, count_of(job["replicas"]))
+        yield replace(pods, role=job, role_name=name)
+
+
+def volcano_job(manifest: Manifest) -> Iterator[PodSet]:
+    for task in manifest.spec["tasks"]:
+        name = task["name"].text() or "task"
+        yield PodSet(
+            template=task["template"],
+            count=count_of(task["replicas"]),
+            kind="task",
+            role=task,
+            role_name=name,
+            labels={"volcano.sh/job-name": manifest.name, "volcano.sh/task-spec": name},
+        )
+
+
+READERS: dict[str, Callable[[Manifest], Iterator[PodSet]]] = {
+    **dict.fromkeys(_ROLES, _kubeflow),
+    **dict.fromkeys(("RayCluster", *_RAY_CLUSTERS), _ray),
+    "LeaderWorkerSet": _leader_worker_set,
+    "JobSet": _job_set,
+}
 
 
 def pod_sets(manifest: Manifest) -> list[PodSet] | None:
     """None for a kind that is not read."""
     if manifest.kind not in KINDS:
         return None
-    if manifest.kind in operators.READERS:
+    if manifest.kind in kinds.READERS:
         roleless = manifest.node["apiVersion"].text() == "kubeflow.org/v1alpha1"
-        return None if roleless else list(operators.READERS[manifest.kind](manifest))
+        return None if roleless else list(kinds.READERS[manifest.kind](manifest))
     # A custom kind may borrow a built-in kind's name, and not its shape.
     spec = manifest.spec
     if "." in manifest.group and "template" not in spec and "jobTemplate" not in spec:
-        return list(operators.volcano_job(manifest)) if "tasks" in spec else None
+        return list(kinds.volcano_job(manifest)) if "tasks" in spec else None
     return [_BUILT_IN[manifest.kind](manifest)]
 
 
@@ -49,4 +216,4 @@ _BUILT_IN: dict[str, Callable[[Manifest], PodSet]] = {
     "DaemonSet": _daemon,
     **dict.fromkeys(("Job", "CronJob"), _job),
 }
-KINDS = frozenset((*_BUILT_IN, *operators.READERS))
+KINDS = frozenset((*_BUILT_IN, *kinds.READERS))

@@ -5,7 +5,7 @@ from functools import cached_property
 
 from msgspec import Struct
 
-from fleetfit.systems.documents import Node
+from fleetfit.text.documents import Node
 
 SYSTEM = "kubernetes"
 DEFAULT_NAMESPACE = "default"

@@ -7,17 +7,17 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from fleetfit.fit.labels import holds, inferred
-from fleetfit.fit.results import Fleet, Load
+from fleetfit.answers.results import Fleet, Load
+from fleetfit.explain import make_note
+from fleetfit.match.labels import holds, inferred
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
-from fleetfit.model.notes import Note
 from fleetfit.model.selectors import OLDER_KEYS, ZONE, Requirement
 from fleetfit.model.units import GIB
 from fleetfit.model.workload import Workload
 from fleetfit.systems.kubernetes.gpu_affinity import as_label
 from fleetfit.systems.kubernetes.manifests import SYSTEM
-from fleetfit.systems.target import Notes
+from fleetfit.systems.target import RenderNotes
 from fleetfit.systems.writing import legal_names, round_up, stated
 
 _SYSTEM_DISK = 20 * GIB  # for the system and images
@@ -64,7 +64,7 @@ def _in(key: str, domains: tuple[str, ...]) -> bool:
 
 
 def node_groups(
-    fleet: Fleet, target: str, domains: tuple[str, ...], notes: Notes
+    fleet: Fleet, target: str, domains: tuple[str, ...], notes: RenderNotes
 ) -> list[NodeGroup]:
     """One group for each type, kind of price and zone. Nodes that the user owns are left out.
 
@@ -113,22 +113,22 @@ def _group(
     return NodeGroup(name, loads[0].machine, count, zones, volume, hosted)
 
 
-def _own_up(groups: Sequence[NodeGroup], domains: tuple[str, ...], notes: Notes) -> None:
+def _own_up(groups: Sequence[NodeGroup], domains: tuple[str, ...], notes: RenderNotes) -> None:
     if not groups:
-        notes.warnings.append(Note("the plan rents nothing, so there are no nodes to describe"))
+        notes.warnings.append(make_note("kubernetes.nothing-rented"))
         return
-    message = "Kubernetes places pods in its own order, and may need more nodes than the plan"
-    notes.assumptions.append(Note(message))
+    notes.assumptions.append(make_note("kubernetes.own-order"))
     if len({group.machine.spot for group in groups}) > 1:
-        message = "nothing keeps other work off the spot nodes; taint them, or select on-demand"
-        notes.warnings.append(Note(message))
+        notes.warnings.append(make_note("kubernetes.spot-nodes-open"))
     for group in groups:
-        node = replace(group.machine, labels=tuple(group.labels.items()), system=SYSTEM)
+        node = replace(
+            group.machine, labels=tuple(group.labels.items()), system=SYSTEM, labels_complete=True
+        )
         for workload in group.workloads:
             for rule in _needs_label(workload):
                 provided = _in(OLDER_KEYS.get(rule.key, rule.key), (*_KUBELET, *domains))
                 if holds(rule, group.machine) and not (provided or holds(rule, node)):
-                    notes.warn(workload, f"selects on {rule}, which these nodes are not given")
+                    notes.warn(workload, "kubernetes.label-not-given", rule=rule)
 
 
 def _needs_label(workload: Workload) -> Iterator[Requirement]:

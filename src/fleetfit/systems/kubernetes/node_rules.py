@@ -19,9 +19,9 @@ from fleetfit.model.selectors import (
     require,
 )
 from fleetfit.model.units import quoted
-from fleetfit.systems.documents import Node
 from fleetfit.systems.kubernetes.manifests import text_mapping
-from fleetfit.systems.kubernetes.resource_names import is_extended
+from fleetfit.systems.kubernetes.quantities import is_extended
+from fleetfit.text.documents import Node
 
 REQUIRED = "requiredDuringSchedulingIgnoredDuringExecution"
 PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"

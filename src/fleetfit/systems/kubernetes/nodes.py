@@ -8,12 +8,12 @@ from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.machine import Inventory
 from fleetfit.model.notes import Source
 from fleetfit.model.units import MIB
-from fleetfit.systems.documents import tree
-from fleetfit.systems.kubernetes import listing
-from fleetfit.systems.kubernetes.client import TIMEOUT_SECONDS, connect
+from fleetfit.systems.kubernetes.client import TIMEOUT_SECONDS, Listing, connect, decode
 from fleetfit.systems.kubernetes.cluster import SAVE, inventory
 from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, manifests
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import tree
+from fleetfit.text.files import SourceFile
 
 _NODE_KIND = re.compile(r"""kind["']?\s*:\s*["']?Node(?:List)?\b""")
 _PAGE = 500
@@ -27,7 +27,7 @@ def recognises(file: SourceFile) -> bool:
 def read(file: SourceFile, options: ReadOptions, *, empty: bool) -> Inventory:
     if file.text.lstrip().startswith("{"):
         try:
-            objects = _objects(listing.decode(file.text), file.name)
+            objects = _objects(decode(file.text), file.name)
             return inventory(objects, file.name, empty=empty)
         except (ValueError, RecursionError) as error:
             # A small file may be YAML in flow style, and that parser's errors have lines.
@@ -60,7 +60,7 @@ def _pages(ask: Callable[..., Any], **filters: str) -> Iterator[Manifest]:
         reply = ask(
             limit=_PAGE, _preload_content=False, _request_timeout=TIMEOUT_SECONDS, **filters
         )
-        page = listing.decode(reply.data)
+        page = decode(reply.data)
         yield from _objects(page, SYSTEM)
         token = (page.get("metadata") or {}).get("continue")
         if not token:
@@ -68,7 +68,7 @@ def _pages(ask: Callable[..., Any], **filters: str) -> Iterator[Manifest]:
         filters["_continue"] = token
 
 
-def _objects(found: listing.Listing, file: str) -> Iterator[Manifest]:
+def _objects(found: Listing, file: str) -> Iterator[Manifest]:
     """One tree at a time, so that memory holds few."""
     implied_kind = str(found.get("kind", "")).removesuffix("List")
     for item in (found["items"] or ()) if "items" in found else (found,):

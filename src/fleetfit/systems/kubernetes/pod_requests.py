@@ -1,23 +1,91 @@
-"""What a pod requests in all, worked out as the API server and the scheduler do."""
+"""What a pod requests in all, after its namespace's LimitRanges have filled in the defaults."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from fleetfit.model.units import KIB, WHOLE, quoted
-from fleetfit.systems.documents import Node
-from fleetfit.systems.kubernetes.amounts import (
+from fleetfit.systems.kubernetes.manifests import Manifest
+from fleetfit.systems.kubernetes.quantities import (
+    CPU,
+    HUGE_PAGES,
+    MEMORY,
     Amounts,
     added,
     amount_text,
     check_variety,
+    is_extended,
+    largest,
     read_amounts,
 )
-from fleetfit.systems.kubernetes.limit_ranges import LimitRange
-from fleetfit.systems.kubernetes.resource_names import CPU, HUGE_PAGES, MEMORY, is_extended
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
 
 Role = Literal["main", "sidecar", "init"]
 _SUSPICIOUS_MEMORY = 64 * KIB * WHOLE  # under this, the unit was forgotten or `m` meant `Mi`
+
+
+class Bounds(Struct):
+    least: Amounts = {}
+    most: Amounts = {}
+
+    def broken_by(self, requests: Amounts, limits: Amounts) -> Iterator[str]:
+        for resource, least in self.least.items():
+            if requests.get(resource, 0) < least:
+                yield f"{resource} is under the LimitRange's min, {amount_text(resource, least)}"
+        for resource, most in self.most.items():
+            if max(requests.get(resource, 0), limits.get(resource, 0)) > most:
+                yield f"{resource} is over the LimitRange's max, {amount_text(resource, most)}"
+
+    def narrow(self, least: Amounts, most: Amounts) -> None:
+        self.least = largest((self.least, least))
+        self.most |= {key: min(value, self.most.get(key, value)) for key, value in most.items()}
+
+
+class LimitRange(Struct):
+    """All the LimitRanges of one namespace. Where two give a default, the first stands."""
+
+    requests: Amounts
+    limits: Amounts
+    container: Bounds
+    pod: Bounds
+
+
+def limit_ranges(objects: Iterable[Manifest]) -> dict[str, LimitRange]:
+    """By namespace."""
+    found: dict[str, LimitRange] = defaultdict(lambda: LimitRange({}, {}, Bounds(), Bounds()))
+    for manifest in objects:
+        if manifest.kind != "LimitRange":
+            continue
+        rules = found[manifest.namespace]
+        for item in manifest.spec["limits"]:
+            kind = item["type"].text()
+            if kind not in ("Container", "Pod"):
+                continue
+            least, most = read_amounts(item["min"]), read_amounts(item["max"])
+            (rules.pod if kind == "Pod" else rules.container).narrow(least, most)
+            if kind == "Container":
+                # The API server fills in a missing default from the bounds, in this order.
+                limits = most | read_amounts(item["default"])
+                rules.requests = (
+                    least | limits | read_amounts(item["defaultRequest"]) | rules.requests
+                )
+                rules.limits = limits | rules.limits
+            check_variety(rules.requests | rules.pod.least | rules.pod.most, item)
+    return dict(found)
+
+
+def warn_of_unused_ranges(
+    objects: Iterable[Manifest], namespaces: Collection[str], notes: Notes
+) -> None:
+    """`kubectl apply -n` may put both in one namespace, which the files do not show."""
+    for manifest in objects:
+        if manifest.kind == "LimitRange" and manifest.namespace not in namespaces:
+            notes.warn(
+                manifest.node, "kubernetes.limit-range-not-applied", namespace=manifest.namespace
+            )
 
 
 class Container(NamedTuple):
@@ -40,43 +108,42 @@ def containers_of(spec: Node) -> Iterator[tuple[Role, Node]]:
         yield "main", node
 
 
-def pod_totals(
-    spec: Node, overhead: Node, remarks: Remarks, rules: LimitRange | None = None
-) -> Totals:
-    containers = [_container(role, node, remarks) for role, node in containers_of(spec)]
+def pod_totals(spec: Node, overhead: Node, notes: Notes, rules: LimitRange | None = None) -> Totals:
+    containers = [_container(role, node, notes) for role, node in containers_of(spec)]
     # A pod's own requests are filled in before a LimitRange sees its containers.
-    own = _pod_level(spec["resources"], containers, remarks)
+    own = _pod_level(spec["resources"], containers, notes)
     filled = (_peak(containers, "requests") if own.limits else {}) | own.requests
     if rules:
-        containers = _with_defaults(containers, rules, spec, remarks)
+        containers = _with_defaults(containers, rules, spec, notes)
     requests = _peak(containers, "requests")
     check_variety(requests, spec)
     for resource in (CPU, MEMORY):
         most = [found[resource] for found in (filled, own.limits) if resource in found]
         if most and min(most) < requests.get(resource, 0):
-            message = f"its containers request more {resource} than the pod itself"
-            remarks.warn(spec["resources"], f"Kubernetes refuses this pod: {message}")
+            notes.warn(spec["resources"], "kubernetes.pod-resources-refused", resource=resource)
     requests |= own.requests
     limits = _bounding(containers) | own.limits
     for problem in rules.pod.broken_by(requests, limits) if rules else ():
-        remarks.warn(spec, f"Kubernetes refuses this pod: {problem}")
+        notes.warn(spec, "kubernetes.pod-refused", problem=problem)
     extra = read_amounts(overhead)
     requests = added((requests, extra))
     limits = {name: amount + extra.get(name, 0) for name, amount in limits.items()}
     return Totals(requests, {k: v for k, v in limits.items() if v >= requests.get(k, 0)})
 
 
-def _stated(resources: Node, remarks: Remarks) -> Totals:
+def _stated(resources: Node, notes: Notes) -> Totals:
     for key, value in resources.mapping().items():
         if key not in ("requests", "limits", "claims"):
-            message = f"Kubernetes does not read {quoted(key)} here; put it in requests or limits"
-            remarks.warn(value, message)
+            notes.warn(value, "kubernetes.misplaced-quantity", key=key)
     requests, limits = read_amounts(resources["requests"]), read_amounts(resources["limits"])
     for resource, request in requests.items():
         limit = limits.get(resource)
         if limit is None and is_extended(resource) and request:
-            message = f"Kubernetes refuses {resource} without an equal limit; counted as requested"
-            remarks.warn(resources["requests"][resource], message)
+            notes.warn(
+                resources["requests"][resource],
+                "kubernetes.request-without-limit",
+                resource=resource,
+            )
         elif limit is not None and (request > limit or (request < limit and is_extended(resource))):
             relation = "must equal" if is_extended(resource) else "is above"
             shown = [amount_text(resource, amount) for amount in (request, limit)]
@@ -84,20 +151,19 @@ def _stated(resources: Node, remarks: Remarks) -> Totals:
             raise place.error(f"the request, {shown[0]}, {relation} the limit, {shown[1]}")
     if 0 < requests.get(MEMORY, limits.get(MEMORY, 0)) < _SUSPICIOUS_MEMORY:
         place = resources["requests" if MEMORY in requests else "limits"][MEMORY]
-        message = "is next to no memory (a bare number is bytes, and m is a thousandth); use Mi"
-        remarks.warn(place, f"{quoted(place.text() or '')} {message}")
+        notes.warn(place, "kubernetes.small-memory", text=place.text() or "")
     return Totals(requests, limits)
 
 
-def _container(role: Role, node: Node, remarks: Remarks) -> Container:
-    requests, limits = _stated(node["resources"], remarks)
+def _container(role: Role, node: Node, notes: Notes) -> Container:
+    requests, limits = _stated(node["resources"], notes)
     return Container(role, node, limits | requests, limits)
 
 
-def _pod_level(resources: Node, containers: Sequence[Container], remarks: Remarks) -> Totals:
+def _pod_level(resources: Node, containers: Sequence[Container], notes: Notes) -> Totals:
     if not resources:
         return Totals({}, {})
-    requests, limits = _stated(resources, remarks)
+    requests, limits = _stated(resources, notes)
     for resource in requests | limits:
         if resource not in (CPU, MEMORY) and not resource.startswith(HUGE_PAGES):
             message = "a pod's own resources are cpu, memory and huge pages; move"
@@ -108,7 +174,7 @@ def _pod_level(resources: Node, containers: Sequence[Container], remarks: Remark
 
 
 def _with_defaults(
-    containers: Sequence[Container], rules: LimitRange, spec: Node, remarks: Remarks
+    containers: Sequence[Container], rules: LimitRange, spec: Node, notes: Notes
 ) -> list[Container]:
     filled = []
     given: Amounts = {}
@@ -122,11 +188,11 @@ def _with_defaults(
             if requests.get(name, 0) > limit
         ]
         if problems:
-            remarks.warn(node, f"Kubernetes refuses this container: {problems[0]}")
+            notes.warn(node, "kubernetes.container-refused", problems=problems[0])
         filled.append(Container(role, node, requests, limits))
     if given:
         listed = ", ".join(f"{name} {amount_text(name, amount)}" for name, amount in given.items())
-        remarks.assume(spec, f"a container that states none gets the LimitRange's {listed}")
+        notes.assume(spec, "kubernetes.limit-range-default", listed=listed)
     return filled
 
 

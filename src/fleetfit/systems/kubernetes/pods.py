@@ -6,29 +6,28 @@ from typing import NamedTuple
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import Requirement, Selector
-from fleetfit.model.units import MAX_DEVICES, MAX_SECONDS, format_size, quoted
-from fleetfit.model.workload import Workload
-from fleetfit.systems.documents import Node
+from fleetfit.model.units import MAX_DEVICES, MAX_SECONDS
+from fleetfit.model.workload import Traits, Workload
 from fleetfit.systems.kubernetes import apart, exports
-from fleetfit.systems.kubernetes.amounts import Amounts
-from fleetfit.systems.kubernetes.limit_ranges import LimitRange
+from fleetfit.systems.kubernetes.kinds import PodSet
 from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, text_mapping
 from fleetfit.systems.kubernetes.node_rules import added_tolerations, asks_for_spot, node_rules
-from fleetfit.systems.kubernetes.pod_requests import Totals, containers_of, pod_totals
-from fleetfit.systems.kubernetes.pod_sets import PodSet
+from fleetfit.systems.kubernetes.pod_requests import LimitRange, Totals, containers_of, pod_totals
 from fleetfit.systems.kubernetes.process import process_of
-from fleetfit.systems.kubernetes.quantities import whole
-from fleetfit.systems.kubernetes.resource_names import (
+from fleetfit.systems.kubernetes.quantities import (
     CPU,
     DISK,
     HUGE_PAGES,
     MEMORY,
+    Amounts,
     device_name,
     is_extended,
+    whole,
 )
 from fleetfit.systems.kubernetes.unmodelled import warn_of_pod
 from fleetfit.systems.names import QUALIFIER
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
 
 _PLAIN_RUNTIMES = ("runc", "crun", "nvidia")
 
@@ -48,57 +47,57 @@ class Read(NamedTuple):
 
 
 def read_pods(
-    name: str, manifest: Manifest, pods: PodSet, admission: Admission, remarks: Remarks
+    name: str, manifest: Manifest, pods: PodSet, admission: Admission, notes: Notes
 ) -> Read:
     spec, place = pods.template["spec"], pods.role or manifest.node
-    runtime = _runtime_class(spec, admission, remarks)
+    runtime = _runtime_class(spec, admission, notes)
     overhead = spec["overhead"] or runtime["overhead"]["podFixed"]
-    totals = pod_totals(spec, overhead, remarks, admission.limit_ranges.get(manifest.namespace))
+    totals = pod_totals(spec, overhead, notes, admission.limit_ranges.get(manifest.namespace))
     rules = node_rules(
         spec, runtime["scheduling"], daemon=pods.count is None, bound=exports.is_bound(manifest)
     )
     labels = {**pods.labels, **text_mapping(pods.template["metadata"]["labels"])}
     pod = apart.Pod(manifest.namespace, labels, roams=manifest.stated_namespace is None)
-    pod = apart.with_anti_affinity(pod, spec, remarks)
+    pod = apart.with_anti_affinity(pod, spec, notes)
     ports = apart.host_ports(spec)
     process = process_of(spec)
-    warn_of_pod(pods.template, remarks)
+    warn_of_pod(pods.template, notes)
     workload = place.build(
         Workload,
         name=name,
-        resources=_resources(totals, spec, asks_for_spot(rules.selectors), remarks),
+        resources=_resources(totals, spec, asks_for_spot(rules.selectors), notes),
         count=pods.count,
         kind=pods.kind,
         time_seconds=_time(pods),
         total=pods.total,
         arch=rules.arch,
         os=rules.os,
-        selectors=rules.selectors + _huge_pages(totals.requests, spec, remarks),
+        selectors=rules.selectors + _huge_pages(totals.requests, spec, notes),
         tolerations=rules.tolerations + added_tolerations(rules.selectors, totals.requests),
-        max_per_machine=1 if _stays_apart(pod, pods, remarks) else None,
+        max_per_machine=1 if _stays_apart(pod, pods, notes) else None,
         gang=pods.gang,
         marks=ports,
         avoids=ports,
         **process._asdict(),
         source=place.source,
         system=SYSTEM,
+        traits=Traits(clustered=True),
         hints=((QUALIFIER, manifest.namespace),),
     )
     return Read(workload, pod)
 
 
-def _runtime_class(spec: Node, admission: Admission, remarks: Remarks) -> Node:
+def _runtime_class(spec: Node, admission: Admission, notes: Notes) -> Node:
     stated = spec["runtimeClassName"]
     name = stated.text() or ""
     if name in admission.runtime_classes:
         return admission.runtime_classes[name]
     if name and name not in _PLAIN_RUNTIMES and not spec["overhead"]:
-        message = f"the RuntimeClass {quoted(name)} was not read, so its overhead is not counted"
-        remarks.warn(stated, message)
+        notes.warn(stated, "kubernetes.runtime-class-not-read", name=name)
     return Node(None, spec.file, spec.line)
 
 
-def _resources(totals: Totals, spec: Node, spot: bool, remarks: Remarks) -> Resources:
+def _resources(totals: Totals, spec: Node, spot: bool, notes: Notes) -> Resources:
     requests, limits = totals
     devices = []
     for resource, amount in requests.items():
@@ -106,12 +105,13 @@ def _resources(totals: Totals, spec: Node, spot: bool, remarks: Remarks) -> Reso
             continue
         name, place = device_name(resource), _request_of(resource, spec)
         if name == resource and whole(amount) > MAX_DEVICES:
-            message = f"{resource} is not modelled: {whole(amount):,} is an amount, not of devices"
-            remarks.warn(place, message)
+            notes.warn(
+                place, "kubernetes.amount-not-modelled", resource=resource, amount=whole(amount)
+            )
         else:
             devices.append(place.build(DeviceRequest, name=name, count=whole(amount)))
     if spec["runtimeClassName"].text() == "nvidia" and not devices:
-        remarks.warn(spec["runtimeClassName"], "the nvidia runtime exposes GPUs but reserves none")
+        notes.warn(spec["runtimeClassName"], "kubernetes.nvidia-runtime")
     return spec.build(
         Resources,
         cpu_millis=requests.get(CPU),
@@ -137,18 +137,19 @@ def _request_of(resource: str, spec: Node) -> Node:
     return spec
 
 
-def _huge_pages(requests: Amounts, spec: Node, remarks: Remarks) -> tuple[Selector, ...]:
+def _huge_pages(requests: Amounts, spec: Node, notes: Notes) -> tuple[Selector, ...]:
     """A node's free huge pages are one of its labels: see `nodes`."""
     selectors = []
     for resource, amount in requests.items():
         if amount and resource.startswith(HUGE_PAGES):
             rule = Requirement(resource, "Gt", (str(whole(amount) - 1),))
             selectors.append(Selector(((rule,),), SYSTEM))
-            message = (
-                f"{format_size(whole(amount))} of {resource} a copy must be set aside on top of"
-                " memory; a Kubernetes node is checked for one copy's, and other machines for none"
+            notes.warn(
+                _request_of(resource, spec),
+                "kubernetes.huge-pages",
+                amount=whole(amount),
+                resource=resource,
             )
-            remarks.warn(_request_of(resource, spec), message)
     return tuple(selectors)
 
 
@@ -161,13 +162,13 @@ def _time(pods: PodSet) -> int | None:
     return min(filter(None, times), default=None)
 
 
-def _stays_apart(pod: apart.Pod, pods: PodSet, remarks: Remarks) -> bool:
+def _stays_apart(pod: apart.Pod, pods: PodSet, notes: Notes) -> bool:
     if pods.count is None:
         return False
     if any(term.selects(pod) for term in pod.shuns):
         return True
     several = pods.count > 1
-    rule = apart.prefers_apart(pod, pods.template["spec"], remarks if several else Remarks())
+    rule = apart.prefers_apart(pod, pods.template["spec"], notes if several else Notes())
     if rule and several:
-        remarks.assume(rule, "its copies prefer to be apart, so each gets a machine of its own")
+        notes.assume(rule, "kubernetes.preferred-anti-affinity")
     return rule is not None

@@ -2,10 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
-from fleetfit.systems.documents import Node
 from fleetfit.systems.kubernetes.node_rules import PREFERRED
+from fleetfit.systems.reader import Process
+from fleetfit.text.documents import Node
 
 _REFERENCE = re.compile(r"\$\$|\$\(([^)]*)\)")
 _MAX_GROWTH = 32  # variables that each name the last one twice would double without end
@@ -31,15 +31,6 @@ _OF_CONTAINER = {
     "readinessProbe": "probes",
     "startupProbe": "probes",
 }
-
-
-class Process(NamedTuple):
-    image: str | None
-    entrypoint: tuple[str, ...] | None
-    command: tuple[str, ...]
-    env: tuple[tuple[str, str], ...]
-    workdir: str | None
-    left_behind: tuple[str, ...]
 
 
 def escaped(text: str) -> str:

@@ -3,11 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+from fleetfit.explain import make_note
 from fleetfit.model.notes import Note, Source
-from fleetfit.model.units import quoted
 from fleetfit.model.workload import Workloads
-from fleetfit.systems.documents import REPEATED, Node
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import REPEATED, Node
+from fleetfit.text.files import SourceFile
 
 _KUSTOMIZATIONS = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 
@@ -37,16 +38,14 @@ def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
     overlays = [Source(file.name) for file in files if _is_kustomization(file)]
     documents = [node for file in files if not _is_kustomization(file) for node in file.documents]
     found = read_release(list(manifests(documents)), options.scale, patches=bool(overlays))
-    message = "Kustomize's changes are not applied; use: kubectl kustomize DIR | fleetfit plan -"
-    warnings = [Note(message, source=source) for source in overlays[:1]]
+    warnings = [make_note("kubernetes.kustomization", source=source) for source in overlays[:1]]
     warnings += (note for node in documents if node.tag == REPEATED for note in _repeats(node))
     return Workloads(found, found.assumptions, (*warnings, *found.warnings))
 
 
 def _repeats(node: Node) -> Iterator[Note]:
     if node.tag == REPEATED and node.key:
-        message = f"{quoted(node.key)} is set twice; the last counts, as it does for kubectl"
-        yield Note(message, source=node.source)
+        yield make_note("kubernetes.key-set-twice", source=node.source, key=node.key)
     if isinstance(node.value, dict | list):
         for child in node.value.values() if isinstance(node.value, dict) else node.value:
             yield from _repeats(child)

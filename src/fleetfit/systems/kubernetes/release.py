@@ -1,27 +1,31 @@
 """The workloads of a set of objects that are applied together."""
 
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
-from fleetfit.model.units import quoted
+from fleetfit.model.units import plural, quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.kubernetes import apart, exports
-from fleetfit.systems.kubernetes.autoscalers import Autoscalers, scaled
-from fleetfit.systems.kubernetes.kinds import pod_sets
-from fleetfit.systems.kubernetes.limit_ranges import limit_ranges, warn_of_unused_ranges
+from fleetfit.systems.kubernetes.kinds import PodSet, Range, pod_sets
 from fleetfit.systems.kubernetes.manifests import Manifest
-from fleetfit.systems.kubernetes.pod_sets import PodSet
+from fleetfit.systems.kubernetes.pod_requests import limit_ranges, warn_of_unused_ranges
 from fleetfit.systems.kubernetes.pods import Admission, Read, read_pods
 from fleetfit.systems.kubernetes.unmodelled import warn_of_other, warn_of_twins, warn_of_workload
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.notes import Notes
+
+# The keys of the two bounds, each with its default.
+_BOUNDS = {
+    "HorizontalPodAutoscaler": ("minReplicas", 1, "maxReplicas", None),
+    "ScaledObject": ("minReplicaCount", 0, "maxReplicaCount", 100),  # KEDA's
+}
 
 
 def read_release(objects: Sequence[Manifest], scale: str, *, patches: bool) -> Workloads:
     """With `patches`, an object without containers is Kustomize's, and no error."""
-    remarks = Remarks()
-    objects = exports.without_repeats(objects, remarks)
+    notes = Notes()
+    objects = exports.without_repeats(objects, notes)
     runtime_classes = {m.name: m.node for m in objects if m.kind == "RuntimeClass"}
     admission = Admission(limit_ranges(objects), runtime_classes)
     autoscalers = Autoscalers(objects)
@@ -29,63 +33,60 @@ def read_release(objects: Sequence[Manifest], scale: str, *, patches: bool) -> W
     for manifest in objects:
         sets = pod_sets(manifest)
         if sets is None:
-            warn_of_other(manifest, remarks)
-        elif _has_containers(manifest, sets, remarks, patches):
+            warn_of_other(manifest, notes)
+        elif _has_containers(manifest, sets, notes, patches):
             if sets[0].role is None:
                 sets = [replace(sets[0], scales=autoscalers.range_of(manifest))]
-            found += _in_step(
-                manifest, sets, list(_read(manifest, sets, admission, scale, remarks))
-            )
-    autoscalers.warn_of_unused(remarks)
-    warn_of_unused_ranges(objects, {read.pod.namespace for read in found}, remarks)
-    warn_of_twins(objects, remarks)
-    return Workloads(_kept_apart(found), remarks.assumptions, dict.fromkeys(remarks.warnings))
+            found += _in_step(manifest, sets, list(_read(manifest, sets, admission, scale, notes)))
+    autoscalers.warn_of_unused(notes)
+    warn_of_unused_ranges(objects, {read.pod.namespace for read in found}, notes)
+    warn_of_twins(objects, notes)
+    return Workloads(_kept_apart(found), notes.assumptions, dict.fromkeys(notes.warnings))
 
 
 def _has_containers(
-    manifest: Manifest, sets: Sequence[PodSet], remarks: Remarks, patches: bool
+    manifest: Manifest, sets: Sequence[PodSet], notes: Notes, patches: bool
 ) -> bool:
     if not sets:
-        remarks.warn(manifest.node, f"this {manifest.kind} states no pods, so none is counted")
+        notes.warn(manifest.node, "kubernetes.no-pods", kind=manifest.kind)
     for pods in sets:
         containers = pods.template["spec"]["containers"]
         if not list(containers):
             subject = f"{manifest.kind} {quoted(manifest.name)}"
             if not patches:
                 raise containers.error(f"{subject} has none; check the indent of its pod's spec")
-            remarks.warn(manifest.node, f"{subject} has no containers; skipped as a patch")
+            notes.warn(manifest.node, "kubernetes.patch", subject=subject)
             return False
     return bool(sets)
 
 
 def _read(
-    manifest: Manifest, sets: Sequence[PodSet], admission: Admission, scale: str, remarks: Remarks
+    manifest: Manifest, sets: Sequence[PodSet], admission: Admission, scale: str, notes: Notes
 ) -> Iterator[Read]:
     daemon = exports.daemon_of(manifest)
     for position, pods in enumerate(sets):
         name = f"{manifest.name}-{pods.role_name}" if len(sets) > 1 else daemon or manifest.name
-        own = remarks.about(name)
+        own = notes.about(name)
         if position == 0:
             warn_of_workload(manifest, own)
         counted = replace(pods, count=None) if daemon else _counted(manifest, pods, scale, own)
         yield read_pods(name, manifest, counted, admission, own)
 
 
-def _counted(manifest: Manifest, pods: PodSet, scale: str, remarks: Remarks) -> PodSet:
+def _counted(manifest: Manifest, pods: PodSet, scale: str, notes: Notes) -> PodSet:
     place = pods.role or manifest.node
     if exports.has_ended(manifest):
-        remarks.assume(place, "has ended, so it is not counted")
+        notes.assume(place, "kubernetes.ended")
         return replace(pods, count=0, total=None)
     if exports.is_bound(manifest) and manifest.spec["nodeName"]:
-        remarks.assume(place, "runs on a node already; taken as free to move")
+        notes.assume(place, "kubernetes.already-running")
     if hook := manifest.node["metadata"]["annotations"]["helm.sh/hook"].text():
-        message = f"is a Helm hook ({quoted(hook)}), counted as if it ran beside the rest"
-        remarks.assume(place, f"{message}; --skip leaves it out")
+        notes.assume(place, "kubernetes.hook", hook=hook)
     if pods.scales is None or pods.count is None:
         return pods
     count, remark = scaled(pods.count, pods.scales, scale)
     if remark:
-        remarks.assume(place, remark)
+        notes.assume(place, "kubernetes.autoscaled-count", remark=remark)
     return replace(pods, count=count)
 
 
@@ -123,3 +124,52 @@ def _kept_apart(found: Sequence[Read]) -> Iterator[Workload]:
             avoids = workload.avoids.union(term.mark for term in pod.shuns)
             workload = replace(workload, marks=workload.marks | marks[position], avoids=avoids)
         yield workload
+
+
+class Autoscalers:
+    """Those of a set of objects, by their targets."""
+
+    def __init__(self, objects: Iterable[Manifest]) -> None:
+        self._ranges: dict[tuple[str, str], dict[str | None, Range]] = defaultdict(dict)
+        self._unused: dict[int, tuple[Range, str]] = {}
+        for manifest in objects:
+            if manifest.kind in _BOUNDS and (target := manifest.spec["scaleTargetRef"]):
+                kind, name = target["kind"].text() or "Deployment", target["name"].text() or ""
+                scales = _range(manifest)
+                self._ranges[kind, name].setdefault(manifest.stated_namespace, scales)
+                self._unused[id(scales)] = scales, f"{kind} {quoted(name)}"
+
+    def range_of(self, target: Manifest) -> Range | None:
+        """Charts often name the namespace on only one of the two, and are installed into it."""
+        ranges = self._ranges.get((target.kind, target.name), {})
+        scales = ranges.get(target.namespace) or ranges.get(None)
+        if scales is None and target.stated_namespace is None and len(ranges) == 1:
+            (scales,) = ranges.values()
+        self._unused.pop(id(scales), None)
+        return scales
+
+    def warn_of_unused(self, notes: Notes) -> None:
+        for scales, target in self._unused.values():
+            notes.warn(scales.place, "kubernetes.autoscaler-without-target", target=target)
+
+
+def _range(manifest: Manifest) -> Range:
+    spec = manifest.spec
+    least_key, default_least, most_key, default_most = _BOUNDS[manifest.kind]
+    least, most = spec[least_key].count(), spec[most_key].count()
+    least = default_least if least is None else least
+    most = default_most if most is None else most
+    if most is None or most < least:
+        raise spec[most_key].error(f"an autoscaler needs this, and no less than {least_key}")
+    return Range(least, most, spec[most_key])
+
+
+def scaled(count: int, scales: Range, scale: str) -> tuple[int, str | None]:
+    """The count that `--scale` chooses, and what to say of it."""
+    least, most = scales.least, scales.most
+    chosen = {"min": least, "max": most}.get(scale, min(max(count, least), most))
+    if least == most == count:
+        return chosen, None
+    advice = "" if scale == "max" else " (--scale max plans for the most)"
+    counted = plural(chosen, "copy", "copies")
+    return chosen, f"autoscales from {least:,} to {most:,} copies; counted {counted}{advice}"

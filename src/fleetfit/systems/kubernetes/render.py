@@ -1,21 +1,50 @@
 """Workloads as Jobs, Deployments and DaemonSets."""
 
+import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+from itertools import product
+from math import prod
 from typing import Any
 
 from fleetfit.model.devices import GPU, MIG
-from fleetfit.model.workload import Workload
-from fleetfit.systems.features import PROGRAM, Feature, host_ports
-from fleetfit.systems.kubernetes.gpu_affinity import vendor_of
+from fleetfit.model.errors import Invalid
+from fleetfit.model.selectors import (
+    ARCH,
+    HOSTNAME,
+    NODE_NAME,
+    OS,
+    ZONE,
+    Requirement,
+    Selector,
+    Toleration,
+    require,
+)
+from fleetfit.model.workload import HostPort, Workload
+from fleetfit.systems.features import PROGRAM, Feature, selector_feature
+from fleetfit.systems.kubernetes.gpu_affinity import gpu_affinity, vendor_of
 from fleetfit.systems.kubernetes.manifests import DEFAULT_NAMESPACE, SYSTEM
-from fleetfit.systems.kubernetes.node_rules import asks_for_spot
-from fleetfit.systems.kubernetes.pod_placement import NAME_LABEL, huge_pages, mark_labels, placement
+from fleetfit.systems.kubernetes.node_rules import (
+    DAEMON_TOLERATIONS,
+    NODE_OPERATORS,
+    PREFERRED,
+    REQUIRED,
+    arch_label,
+    asks_for_spot,
+)
 from fleetfit.systems.kubernetes.process import escaped
-from fleetfit.systems.kubernetes.quantities import cpu_text, size_text
-from fleetfit.systems.kubernetes.resource_names import CPU, DISK, MEMORY, resource_name
+from fleetfit.systems.kubernetes.quantities import (
+    CPU,
+    DISK,
+    HUGE_PAGES,
+    MEMORY,
+    cpu_text,
+    resource_name,
+    size_text,
+)
 from fleetfit.systems.names import QUALIFIER
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import image_of, legal_names, stated, yaml_text
 
 F = Feature
@@ -43,13 +72,28 @@ PARTLY = {
 _LONGEST_NAME = 57  # an indexed Job's pods are named NAME-99999, within 63 characters
 _MOST_INDEXES = 100_000
 
+NAME_LABEL = "app.kubernetes.io/name"
+MAX_TERMS = 256
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+_WORD = r"[A-Za-z0-9](?:[\w.-]{0,61}[A-Za-z0-9])?"
+_KEY = re.compile(rf"(?:[a-z0-9][a-z0-9.-]{{0,252}}/)?{_WORD}", re.ASCII)
+_VALUE = re.compile(rf"(?:{_WORD})?", re.ASCII)
+_OPERATORS = {
+    "=": "In",
+    "!=": "NotIn",
+    "is_set": "Exists",
+    "is_not_set": "DoesNotExist",
+    ">": "Gt",
+    "<": "Lt",
+}
+
+
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     names = legal_names((workload.name for workload in workloads), longest=_LONGEST_NAME)
     return yaml_text(*(manifest(workload, names[workload.name], notes) for workload in workloads))
 
 
-def manifest(workload: Workload, name: str, notes: Notes) -> dict[str, Any]:
+def manifest(workload: Workload, name: str, notes: RenderNotes) -> dict[str, Any]:
     """The object for one workload, under a legal `name`."""
     pod = {"containers": [_container(workload, name, notes)], **placement(workload, name, notes)}
     labels = {NAME_LABEL: name}
@@ -90,16 +134,16 @@ def _job(count: int, total: int | None) -> dict[str, Any]:
     return spec | {"backoffLimit": 0}
 
 
-def _container(workload: Workload, name: str, notes: Notes) -> dict[str, Any]:
+def _container(workload: Workload, name: str, notes: RenderNotes) -> dict[str, Any]:
     entrypoint, arguments = workload.entrypoint or (), workload.command
     if workload.entrypoint == ():  # an empty `command` would bring back the image's entrypoint
         entrypoint, arguments = arguments, ()
     ports = [
         {"containerPort": number, "hostPort": number, "protocol": protocol.upper()}
-        for number, protocol in host_ports(workload)
+        for number, protocol in ((port.number, port.protocol) for port in workload.host_ports)
     ]
     if ports:
-        notes.assume(workload, "each host port leads to the same port of the container")
+        notes.assume(workload, "kubernetes.host-port-target")
     return stated(
         {
             "name": name,
@@ -114,7 +158,7 @@ def _container(workload: Workload, name: str, notes: Notes) -> dict[str, Any]:
     )
 
 
-def _resources(workload: Workload, notes: Notes) -> dict[str, Any]:
+def _resources(workload: Workload, notes: RenderNotes) -> dict[str, Any]:
     resources = workload.resources
     exact = {
         key: size_text(size) for key, size in filter(None, map(huge_pages, workload.selectors))
@@ -130,7 +174,7 @@ def _figures(cpu: int | None, memory: int | None, disk: int | None = None) -> di
     return {key: text(amount) for key, amount, text in figures if amount is not None}
 
 
-def _devices(workload: Workload, notes: Notes) -> Counter[str]:
+def _devices(workload: Workload, notes: RenderNotes) -> Counter[str]:
     counts: Counter[str] = Counter()
     for request in workload.resources.devices or ():
         resource = resource_name(f"{vendor_of(request)}/{request.type}/{request.model}")
@@ -142,3 +186,114 @@ def _devices(workload: Workload, notes: Notes) -> Counter[str]:
         if request.type not in (GPU, MIG) and (request.model or request.models):
             notes.lose(workload, feature, f"{resource} does not say which model")
     return counts
+
+
+def placement(workload: Workload, name: str, notes: RenderNotes) -> dict[str, Any]:
+    gpus = gpu_affinity(workload, notes)
+    zones = workload.resources.zones
+    labels = stated({ARCH: workload.arch and arch_label(workload.arch), OS: workload.os})
+    selectors = [*_sayable(workload, workload.selectors, notes), *gpus.required]
+    if zones and all(map(_VALUE.fullmatch, zones)):
+        selectors.append(require(ZONE, *zones))
+    elif zones:
+        notes.lose(workload, Feature.ZONES, "not legal as a label")
+    rest = []
+    for selector in selectors:
+        match selector.terms:
+            case ((Requirement(key, "In", (value,)),),) if (
+                key not in (*labels, NODE_NAME) and selector not in gpus.required
+            ):
+                labels[key] = value
+            case _:
+                rest.append(selector)
+    node_affinity = {
+        REQUIRED: {"nodeSelectorTerms": _terms(workload, rest)} if rest else None,
+        PREFERRED: [{"weight": n, "preference": _term([rule])} for n, rule in gpus.preferred],
+    }
+    affinity = {
+        "nodeAffinity": stated(node_affinity),
+        "podAntiAffinity": stated({REQUIRED: list(_apart(workload, name, notes))}),
+    }
+    implied = DAEMON_TOLERATIONS if workload.count is None else ()
+    tolerations = [_toleration(each) for each in workload.tolerations if each not in implied]
+    return stated(
+        {"nodeSelector": labels, "affinity": stated(affinity), "tolerations": tolerations}
+    )
+
+
+def huge_pages(selector: Selector) -> tuple[str, int] | None:
+    """The resource and bytes that the reader turned into this selector."""
+    match selector.terms:
+        case ((Requirement(key, "Gt", (under,)),),) if key.startswith(HUGE_PAGES):
+            return (key, int(under) + 1) if selector.system == SYSTEM else None
+    return None
+
+
+def _sayable(
+    workload: Workload, selectors: Iterable[Selector], notes: RenderNotes
+) -> Iterator[Selector]:
+    for selector in selectors:
+        if huge_pages(selector):
+            continue
+        terms = tuple(
+            tuple(
+                Requirement(r.key, _OPERATORS.get(r.operator, r.operator), r.values) for r in term
+            )
+            for term in selector.terms
+        )
+        if selector.system in (None, SYSTEM) and all(_is_legal(r) for term in terms for r in term):
+            yield Selector(terms)
+        else:
+            notes.lose(workload, selector_feature(selector), f"node labels cannot say {selector}")
+
+
+def _is_legal(rule: Requirement) -> bool:
+    if rule.key == NODE_NAME:
+        return rule.operator in ("In", "NotIn") and len(rule.values) == 1
+    if rule.operator in ("Gt", "Lt") and not re.fullmatch(r"[0-9]{1,18}", " ".join(rule.values)):
+        return False
+    words = bool(_KEY.fullmatch(rule.key)) and all(map(_VALUE.fullmatch, rule.values))
+    return words and rule.operator in NODE_OPERATORS
+
+
+def _terms(workload: Workload, selectors: list[Selector]) -> list[dict[str, Any]]:
+    """Kubernetes takes one list of alternatives, so several selectors are multiplied out."""
+    if prod(len(selector.terms) for selector in selectors) > MAX_TERMS:
+        message = f"{workload.name}: its selectors make more than {MAX_TERMS} alternatives"
+        raise Invalid(f"{message}; drop some with --ignore-constraint", workload.source)
+    choices = product(*(selector.terms for selector in selectors))
+    return [_term([rule for term in choice for rule in term]) for choice in choices]
+
+
+def _term(rules: list[Requirement]) -> dict[str, Any]:
+    term: dict[str, Any] = {}
+    for rule in rules:
+        expression = stated({"key": rule.key, "operator": rule.operator, "values": [*rule.values]})
+        field = "matchFields" if rule.key == NODE_NAME else "matchExpressions"
+        term.setdefault(field, []).append(expression)
+    return term
+
+
+def mark_labels(marks: Iterable[str]) -> dict[str, str]:
+    """A label for each mark but host ports, which Kubernetes keeps apart itself."""
+    others = sorted(mark for mark in marks if not isinstance(mark, HostPort))
+    return {f"fleetfit/mark-{sha256(mark.encode()).hexdigest()[:12]}": "true" for mark in others}
+
+
+def _apart(workload: Workload, name: str, notes: RenderNotes) -> Iterator[dict[str, Any]]:
+    if workload.max_per_machine == 1 and workload.count is not None:
+        yield {"labelSelector": {"matchLabels": {NAME_LABEL: name}}, "topologyKey": HOSTNAME}
+    elif (workload.max_per_machine or 1) > 1:
+        notes.lose(workload, Feature.SPREAD, "anti-affinity allows one copy a node, or any number")
+    for key, value in mark_labels(workload.avoids).items():
+        notes.assume(workload, "kubernetes.anti-affinity-within-render")
+        selector = {"matchLabels": {key: value}}
+        yield {"labelSelector": selector, "namespaceSelector": {}, "topologyKey": HOSTNAME}
+
+
+def _toleration(toleration: Toleration) -> dict[str, Any]:
+    operator = "Exists" if toleration.value is None or not toleration.key else "Equal"
+    value = toleration.value if operator == "Equal" else None
+    return stated(
+        {"key": toleration.key, "operator": operator, "value": value, "effect": toleration.effect}
+    )

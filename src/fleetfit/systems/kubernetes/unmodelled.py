@@ -3,13 +3,13 @@
 from collections.abc import Iterable
 
 from fleetfit.model.units import quoted
-from fleetfit.systems.documents import Node
 from fleetfit.systems.kubernetes.kinds import KINDS
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.systems.kubernetes.node_rules import PREFERRED, REQUIRED
 from fleetfit.systems.kubernetes.pod_requests import containers_of
-from fleetfit.systems.kubernetes.resource_names import CPU, MEMORY, is_extended
-from fleetfit.systems.remarks import Remarks
+from fleetfit.systems.kubernetes.quantities import CPU, MEMORY, is_extended
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
 
 _INJECTORS = {
     "sidecar.istio.io/inject": "Istio",
@@ -59,7 +59,7 @@ _LABEL_KEYS = ("labels", "annotations", "selector", "matchLabels")
 _KINDLESS = "Kubernetes refuses an object without a `kind`; its pods are not counted"
 
 
-def warn_of_pod(template: Node, remarks: Remarks) -> None:
+def warn_of_pod(template: Node, notes: Notes) -> None:
     spec = template["spec"]
     affinity = spec["affinity"]
     for node, message in (
@@ -74,65 +74,61 @@ def warn_of_pod(template: Node, remarks: Remarks) -> None:
         ),
     ):
         if node.value:
-            remarks.warn(node, message)
-    _warn_of_metadata(template["metadata"], remarks)
-    _warn_of_strays(spec, _POD, remarks)
-    _warn_of_strays(affinity, _AFFINITIES, remarks)
+            notes.warn(node, "kubernetes.field-not-modelled", problem=message)
+    _warn_of_metadata(template["metadata"], notes)
+    _warn_of_strays(spec, _POD, notes)
+    _warn_of_strays(affinity, _AFFINITIES, notes)
     for rules in affinity.mapping().values():
         for key, rule in rules.mapping().items() if rules.key in _AFFINITIES else ():
             if key not in (REQUIRED, PREFERRED):
-                remarks.warn(rule, f"Kubernetes does not read {quoted(key)}; use {REQUIRED}")
+                notes.warn(rule, "kubernetes.misspelt-affinity", key=key, required=REQUIRED)
     if "kind" not in template:
-        _warn_of_strays(template, set(), remarks)
+        _warn_of_strays(template, set(), notes)
     for _, container in containers_of(spec):
-        _warn_of_strays(container, {"resources"}, remarks)
+        _warn_of_strays(container, {"resources"}, notes)
 
 
-def warn_of_workload(manifest: Manifest, remarks: Remarks) -> None:
+def warn_of_workload(manifest: Manifest, notes: Notes) -> None:
     """For a kind that is read: what stands outside its pod templates."""
     spec = manifest.spec
-    _warn_of_strays(manifest.node, set(), remarks)
+    _warn_of_strays(manifest.node, set(), notes)
     if manifest.kind != "Pod":
         counts = {"parallelism", "completions"} if manifest.kind == "Job" else {"replicas"}
-        _warn_of_strays(spec, set() if manifest.kind == "CronJob" else counts, remarks)
+        _warn_of_strays(spec, set() if manifest.kind == "CronJob" else counts, notes)
     if manifest.kind == "CronJob":
-        _warn_of_strays(spec["jobTemplate"]["spec"], {"parallelism", "completions"}, remarks)
+        _warn_of_strays(spec["jobTemplate"]["spec"], {"parallelism", "completions"}, notes)
     if manifest.kind in ("JobSet", "LeaderWorkerSet"):
-        _warn_of_metadata(manifest.node["metadata"], remarks)
+        _warn_of_metadata(manifest.node["metadata"], notes)
     if manifest.kind.startswith("Ray"):
         cluster = spec["rayClusterSpec"] or spec["rayClusterConfig"] or spec
         if cluster["enableInTreeAutoscaling"].flag():
-            message = "Ray's autoscaler adds a container to the head, which is not counted"
-            remarks.warn(cluster["enableInTreeAutoscaling"], message)
+            notes.warn(cluster["enableInTreeAutoscaling"], "kubernetes.ray-autoscaler")
         if spec["submitterPodTemplate"]:
-            remarks.warn(
-                spec["submitterPodTemplate"], "the pod that submits the job is not counted"
-            )
+            notes.warn(spec["submitterPodTemplate"], "kubernetes.ray-submitter")
 
 
-def warn_of_other(manifest: Manifest, remarks: Remarks) -> None:
+def warn_of_other(manifest: Manifest, notes: Notes) -> None:
     """For a kind that is not read."""
     kind, node = manifest.kind, manifest.node
     if kind == "Namespace":
-        _warn_of_metadata(node["metadata"], remarks)
+        _warn_of_metadata(node["metadata"], notes)
     elif kind == "PersistentVolume" and manifest.spec["nodeAffinity"]:
-        message = "a volume's nodeAffinity is not modelled; its pods may be placed elsewhere"
-        remarks.warn(manifest.spec["nodeAffinity"], message)
+        notes.warn(manifest.spec["nodeAffinity"], "kubernetes.volume-affinity")
     elif kind == "ResourceQuota":
-        remarks.warn(node, "ResourceQuota is not checked; it may hold some pods back")
+        notes.warn(node, "kubernetes.resource-quota")
     elif kind == "VerticalPodAutoscaler":
         if manifest.spec["updatePolicy"]["updateMode"].text() != "Off":
-            remarks.warn(node, "a VerticalPodAutoscaler changes requests; those stated are used")
+            notes.warn(node, "kubernetes.vertical-autoscaler")
     elif kind not in _NO_PODS and _holds_pods(manifest.spec or node["objects"] or node["items"]):
         others = {*KINDS, "List"} - {kind}
         meant = next((known for known in others if known.lower() == kind.strip().lower()), None)
         full = quoted(f"{node['apiVersion'].text() or ''} {kind}".strip())
         message = f"{full} is not a kind that fleetfit reads; its pods are not counted"
         advice = f" (did you mean {meant}?)" if meant else ""
-        remarks.warn(node, message + advice if kind else _KINDLESS)
+        notes.warn(node, "kubernetes.unknown-kind", detail=message + advice if kind else _KINDLESS)
 
 
-def warn_of_twins(objects: Iterable[Manifest], remarks: Remarks) -> None:
+def warn_of_twins(objects: Iterable[Manifest], notes: Notes) -> None:
     """A cluster keeps the last of two objects of one name, but they may be meant for two."""
     firsts: dict[tuple[str, str, str], Node] = {}
     for manifest in objects:
@@ -140,7 +136,12 @@ def warn_of_twins(objects: Iterable[Manifest], remarks: Remarks) -> None:
             key = manifest.kind, manifest.namespace, manifest.name
             if (first := firsts.setdefault(key, manifest.node)) is not manifest.node:
                 subject = f"{manifest.kind} {quoted(manifest.name)}"
-                remarks.warn(manifest.node, f"{subject} is also at {first.source}; both count")
+                notes.warn(
+                    manifest.node,
+                    "kubernetes.duplicate-object",
+                    subject=subject,
+                    origin=first.source,
+                )
 
 
 def _holds_pods(node: Node) -> bool:
@@ -158,17 +159,18 @@ def _holds_pods(node: Node) -> bool:
     return any(map(_holds_pods, node.value.values()))
 
 
-def _warn_of_metadata(metadata: Node, remarks: Remarks) -> None:
+def _warn_of_metadata(metadata: Node, notes: Notes) -> None:
     for key, value in (metadata["labels"].mapping() | metadata["annotations"].mapping()).items():
         if key in _INJECTORS and value.text() in ("true", "enabled"):
-            remarks.warn(value, f"{_INJECTORS[key]} injects a sidecar, which is not counted")
+            notes.warn(value, "kubernetes.injected-sidecar", injectors=_INJECTORS[key])
         elif key in _ANNOTATIONS:
-            remarks.warn(value, f"{key} is not modelled; {_ANNOTATIONS[key]}")
+            notes.warn(
+                value, "kubernetes.annotation-not-modelled", key=key, annotations=_ANNOTATIONS[key]
+            )
 
 
-def _warn_of_strays(node: Node, read_here: set[str], remarks: Remarks) -> None:
+def _warn_of_strays(node: Node, read_here: set[str], notes: Notes) -> None:
     """A key that bears on fit, misspelt or at the wrong depth."""
     for key, value in node.mapping().items():
         if key.lower() in _FIT_KEYS and key not in read_here and value.value:
-            message = f"Kubernetes does not read {quoted(key)} here; check its spelling and indent"
-            remarks.warn(value, message)
+            notes.warn(value, "kubernetes.misplaced-key", key=key)

@@ -17,27 +17,32 @@ from msgspec.structs import replace
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.machine import Inventory
 from fleetfit.model.workload import Workload
-from fleetfit.systems import visible_devices as visible
 from fleetfit.systems.backend import (
+    ADMITTED,
     COPY_VARIABLE,
+    DEVICES_VARIABLE,
     GRACE_SECONDS,
     Attempt,
     Away,
     Backend,
+    Common,
     News,
     Status,
+    all_ids,
+    cards_of,
     need_command,
+    warn_of_replaced,
 )
-from fleetfit.systems.backend_settings import Common
 from fleetfit.systems.features import PROGRAM
-from fleetfit.systems.inventory import load_nodes
 from fleetfit.systems.local import keeper
 from fleetfit.systems.local.journal import Journal, Process
-from fleetfit.systems.target import Notes
+from fleetfit.systems.local.nodes import live
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.target import RenderNotes
 
 Settings = Common
 _VISIBLE = {"CUDA_VISIBLE_DEVICES": "nvidia", "ROCR_VISIBLE_DEVICES": "amd"}
-_KEEPS = visible.ADMITTED | PROGRAM
+_KEEPS = ADMITTED | PROGRAM
 _RUNNING = Status("running")
 _LOST = Status("lost", reason="its keeper was killed, or the machine restarted")
 
@@ -58,12 +63,12 @@ class Local(Backend):
         self._keeper: subprocess.Popen[bytes] | None = None
         self._here = os.getcwd()
 
-    def review(self, workload: Workload, notes: Notes) -> None:
+    def review(self, workload: Workload, notes: RenderNotes) -> None:
         if workload.image:
             message = "has an image, which the local backend cannot run; use --on docker"
             raise Invalid(f"{workload.name} {message}", workload.source)
         need_command(workload)
-        visible.warn_of_replaced(workload, _VISIBLE, notes)
+        warn_of_replaced(workload, _VISIBLE, notes)
         notes.lose_all_but(workload, _KEEPS)
 
     def preview(self, attempts: Sequence[Attempt]) -> str:
@@ -73,7 +78,7 @@ class Local(Backend):
         return change + shlex.join(("env", *variables, *workload.argv))
 
     async def nodes(self, *, empty: bool) -> Inventory:
-        return load_nodes("local", empty=empty)
+        return live(ReadOptions(environment=dict(os.environ)), empty=empty)
 
     async def connect(self, workloads: Sequence[Workload], tell: Callable[[str], None]) -> None:
         """There is no one to contact."""
@@ -181,8 +186,8 @@ class Local(Backend):
 def _environment(attempt: Attempt) -> dict[str, str]:
     """A task that asked for no card sees none."""
     env = {**dict(attempt.work.workload.env), COPY_VARIABLE: str(attempt.copy)}
-    env |= {name: ",".join(visible.cards_of(attempt.devices, v)) for name, v in _VISIBLE.items()}
+    env |= {name: ",".join(cards_of(attempt.devices, v)) for name, v in _VISIBLE.items()}
     if attempt.devices:
-        env[visible.DEVICES_VARIABLE] = ",".join(visible.all_ids(attempt.devices))
+        env[DEVICES_VARIABLE] = ",".join(all_ids(attempt.devices))
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # numbers are then nvidia-smi's
     return env

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 
 import pynvml
 
+from fleetfit.explain import make_note
 from fleetfit.model.devices import GPU, MIG, Device, DeviceGroup, device_group
 from fleetfit.model.gpus import GENERATIONS
 from fleetfit.model.notes import Note
+from fleetfit.model.operators import in_range
 from fleetfit.model.units import MIB
-from fleetfit.model.versions import in_range
 
 _NO_DRIVER = (pynvml.NVML_ERROR_LIBRARY_NOT_FOUND, pynvml.NVML_ERROR_DRIVER_NOT_LOADED)
 
@@ -35,8 +36,7 @@ def gpus(
         numbered = any(entry.strip().isdecimal() for entry in listed.split(","))
         mixed = len({one.name for one in found}) > 1
         if numbered and mixed and environment.get("CUDA_DEVICE_ORDER") != "PCI_BUS_ID":
-            message = "CUDA_VISIBLE_DEVICES was read in PCI order, and CUDA may number unlike cards"
-            warnings.append(Note(f"{message} otherwise; set CUDA_DEVICE_ORDER=PCI_BUS_ID"))
+            warnings.append(make_note("local.device-order"))
         found = list(dict.fromkeys(_visible(found, listed)))
     alike: dict[tuple[str, tuple[tuple[str, str], ...]], list[Device]] = defaultdict(list)
     for one in found:
@@ -50,7 +50,7 @@ def _ask_driver(empty: bool, warnings: list[Note]) -> list[_Found]:
         pynvml.nvmlInit()
     except pynvml.NVMLError as error:
         if error.value not in _NO_DRIVER:
-            warnings.append(Note(f"NVIDIA's driver did not start, so no GPU is listed: {error}"))
+            warnings.append(make_note("local.no-driver", error=error))
         return []
     found: list[_Found] = []
     try:
@@ -58,10 +58,10 @@ def _ask_driver(empty: bool, warnings: list[Note]) -> list[_Found]:
             try:
                 parts = list(_card_or_slices(position, empty))
             except pynvml.NVMLError as error:
-                warnings.append(Note(f"GPU {position} is left out: {error}"))
+                warnings.append(make_note("local.gpu-left-out", position=position, error=error))
                 continue
             if not parts:
-                warnings.append(Note(f"GPU {position} is left out: MIG is on, with no slice made"))
+                warnings.append(make_note("local.mig-without-slices", position=position))
             found += parts
     finally:
         _optional(pynvml.nvmlShutdown)

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 from fleetfit.model.errors import Invalid
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import MAX_COPIES, parse_count, parse_cpus, parse_size, quoted
-from fleetfit.systems.documents import Node, parse_flag
+from fleetfit.text.documents import Node, parse_flag
 
 Schema = dict[str, Any]
 Values = dict[str, Any]

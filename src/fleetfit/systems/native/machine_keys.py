@@ -24,6 +24,7 @@ from fleetfit.systems.native.keys import (
 )
 from fleetfit.systems.native.requests import DEVICE_COUNT
 from fleetfit.systems.native.workload_keys import ARCH, MARKS, OS
+from fleetfit.systems.registry import NODE_TRAITS
 
 REQUIRED = ("name", "cpus", "memory")
 _SAME_NAME = (
@@ -135,6 +136,7 @@ def make_machines(values: Values) -> tuple[Machine, ...]:
     fields = {FIELDS[key]: values[key] for key in values if key in FIELDS}
     count, share = values.get("gpus", (None, WHOLE))
     fields.setdefault("gpu_share_millis", share)
+    fields |= NODE_TRAITS.get(fields.get("system"), {})
     machine = Machine(devices=_devices(values, count), **fields)
     if "spot_price" not in values:
         return (machine,)

@@ -10,13 +10,13 @@ from fleetfit.model.devices import Device, DeviceGroup
 from fleetfit.model.machine import Inventory, Machine
 from fleetfit.model.notes import Note
 from fleetfit.model.units import NANOS, WHOLE, decimal_text, exact_size, quoted
-from fleetfit.systems.documents import Node
 from fleetfit.systems.native import top_level
-from fleetfit.systems.native.header import find_header, is_named_as_table
 from fleetfit.systems.native.keys import flat, read_keys
 from fleetfit.systems.native.machine_keys import FIELDS, KEYS, REQUIRED, make_machines
 from fleetfit.systems.native.table import read_table
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
+from fleetfit.text.header import find_header, is_named_as_table
 
 _BARE = Machine(name="", cpu_millis=-1, memory_bytes=-1)
 

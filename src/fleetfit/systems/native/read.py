@@ -2,11 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from fleetfit.model.notes import Note
+from fleetfit.explain import make_note
 from fleetfit.model.units import quoted
 from fleetfit.model.workload import Workload, Workloads
-from fleetfit.systems.documents import Node
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
 
 Entry = tuple[Node, Node]  # a workload's keys, and its file's defaults
 
@@ -40,8 +41,7 @@ def read_entries(entries: Iterable[Entry]) -> Workloads:
         if (first := found.setdefault(workload.name, workload)) is not workload:
             raise node.error(f"the name {quoted(workload.name)} is taken, at {first.source}")
         if implies_a_gpu(own, layers[under]):
-            message = "says which GPU and not how many; assumed 1"
-            assumptions.append(Note(message, workload.name, workload.source))
+            assumptions.append(make_note("input.key-implies-gpu", workload.name, workload.source))
     return Workloads(found.values(), assumptions)
 
 

@@ -3,10 +3,11 @@
 from collections.abc import Sequence
 
 from fleetfit.model.workload import Workloads
-from fleetfit.systems.documents import Node
-from fleetfit.systems.native.header import find_header
 from fleetfit.systems.native.read import read_entries
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
+from fleetfit.text.header import find_header
 
 PRICE_COLUMNS = frozenset(("price", "spot_price"))
 

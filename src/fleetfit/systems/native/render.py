@@ -10,18 +10,18 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import Requirement, Selector
 from fleetfit.model.units import WHOLE, exact_size
-from fleetfit.model.workload import Workload, port_mark
-from fleetfit.systems.features import Feature, host_ports
+from fleetfit.model.workload import Workload
+from fleetfit.systems.features import Feature
 from fleetfit.systems.native.top_level import VERSION
 from fleetfit.systems.native.workload_keys import PER_MACHINE
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import stated, yaml_text
 
 KEEPS = frozenset(Feature)
 PARTLY: dict[Feature, str] = {}
 
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     # The file names these under `origin`, but it does not hold them: they are lost all the same.
     return yaml_text({"version": VERSION, "workloads": [_entry(w) for w in workloads]})
 
@@ -33,6 +33,10 @@ def _entry(workload: Workload) -> dict[str, Any]:
         count={None: PER_MACHINE, 1: None}.get(workload.count, workload.count),
         total=workload.total,
         time=None if workload.time_seconds is None else _duration(workload.time_seconds),
+        duration=None
+        if workload.duration_seconds is None
+        else _duration(workload.duration_seconds),
+        after=list(workload.after) or None,
     )
     entry |= _resources(workload.resources) | _placement(workload)
     entry |= _set(image=workload.image, entrypoint=workload.entrypoint)
@@ -99,7 +103,7 @@ def _constraint(rule: Constraint) -> str | dict[str, str]:
 
 
 def _placement(workload: Workload) -> dict[str, Any]:
-    ports = {port_mark(*port): port for port in host_ports(workload)}
+    ports = workload.host_ports
     return stated(
         {
             "arch": workload.arch,
@@ -109,9 +113,9 @@ def _placement(workload: Workload) -> dict[str, Any]:
             "uniform": workload.uniform == workload.name or workload.uniform,
             "gang": None if workload.gang == 1 else workload.gang,
             "exclusive": workload.exclusive or None,
-            "host_ports": [f"{number}/{protocol}" for number, protocol in ports.values()],
-            "marks": sorted(workload.marks - ports.keys()),
-            "avoids": sorted(workload.avoids - ports.keys()),
+            "host_ports": [f"{port.number}/{port.protocol}" for port in ports],
+            "marks": sorted(workload.marks - set(ports)),
+            "avoids": sorted(workload.avoids - set(ports)),
             "selectors": [_selector(selector) for selector in workload.selectors],
             "tolerations": [
                 _set(key=each.key or None, value=each.value, effect=each.effect or None)

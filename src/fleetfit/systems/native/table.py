@@ -6,14 +6,15 @@ from collections.abc import Iterator, Mapping
 from itertools import chain, zip_longest
 from typing import NamedTuple
 
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Source
 from fleetfit.model.units import quoted
-from fleetfit.systems.documents import Node
-from fleetfit.systems.native.figures import FIGURES, check_unit, decimal_mark, plain_figure
-from fleetfit.systems.native.header import REMARK, Header, find_header
 from fleetfit.systems.native.keys import Key, unknown_key
-from fleetfit.systems.source_file import SourceFile
+from fleetfit.text.documents import Node
+from fleetfit.text.figures import FIGURES, check_unit, decimal_mark, plain_figure
+from fleetfit.text.files import SourceFile
+from fleetfit.text.header import REMARK, Header, find_header
 
 _TOTAL = re.compile(r"(grand )?totals?:?|sum:?", re.IGNORECASE)
 
@@ -37,8 +38,7 @@ def read_table(file: SourceFile, keys: Mapping[str, Key]) -> Table:
     rows = list(_rows(file, header))
     warnings = []
     if len(rows) > 1 and _TOTAL.fullmatch(rows[-1].cells["name"]):
-        message = "the last row is taken to be a total and left out; rename it if it is not"
-        warnings.append(Note(message, source=Source(file.name, rows.pop().line)))
+        warnings.append(make_note("input.totals-row", source=Source(file.name, rows.pop().line)))
     return Table(_nodes(rows, header, file.name), tuple(warnings))
 
 

@@ -8,7 +8,7 @@ from fleetfit.model.machine import parse_arch
 from fleetfit.model.notes import Source
 from fleetfit.model.resources import Resources, overlay
 from fleetfit.model.units import MAX_COPIES, WHOLE, parse_count, parse_duration, quoted
-from fleetfit.model.workload import Workload, port_mark
+from fleetfit.model.workload import HostPort, Workload
 from fleetfit.systems.native.keys import (
     FLAG,
     NAME,
@@ -27,7 +27,7 @@ from fleetfit.systems.native.keys import (
     whole,
 )
 from fleetfit.systems.native.requests import DEVICE_COUNT, DEVICES, SELECTORS, TOLERATIONS
-from fleetfit.systems.shell_words import split_command
+from fleetfit.systems.reader import split_command
 
 PER_MACHINE = "per-machine"
 GPU_KEYS = frozenset(("gpus", "gpu_model", "gpu_memory"))
@@ -41,7 +41,7 @@ RESOURCE_FIELDS = {
     "zones": "zones",
 }
 _SAME_NAME = "name count kind total gang arch os max_per_machine exclusive selectors tolerations"
-_WORKLOAD_FIELDS = {"time": "time_seconds"} | {
+_WORKLOAD_FIELDS = {"time": "time_seconds", "duration": "duration_seconds", "after": "after"} | {
     key: key for key in f"{_SAME_NAME} marks avoids image entrypoint command env workdir".split()
 }
 _BARE = Workload(name="bare")
@@ -56,18 +56,23 @@ def _uniform(text: str) -> bool | str:
     return words.get(text.strip().lower(), text)
 
 
+def _mark(name: str) -> str:
+    port = re.fullmatch(r"host port ([1-9][0-9]{0,4})/([a-z]+)", name)
+    return HostPort(int(port[1]), port[2]) if port else name
+
+
 def _port_marks(ports: tuple[str, ...]) -> frozenset[str]:
     marks = set()
     for port in ports:
         match = re.fullmatch(r"([0-9]{1,5})(?:/(tcp|udp|sctp))?", port.lower())
         if not match or not 0 < int(match[1]) < 2**16:
             raise Invalid(f"{quoted(port)} is not a port; write it like 8080 or 53/udp")
-        marks.add(port_mark(int(match[1]), match[2] or "tcp"))
+        marks.add(HostPort(int(match[1]), match[2] or "tcp"))
     return frozenset(marks)
 
 
 _ARGUMENTS = text_or(TEXT.then(split_command), list_of(TEXT)).called("arguments")
-MARKS = NAMES.then(frozenset)
+MARKS = NAMES.then(lambda names: frozenset(map(_mark, names)))
 ARCH = scalar(parse_arch, "string", "integer", examples=["x86_64", "arm64"])
 OS = NAME.then(str.lower)
 KEYS = {
@@ -90,6 +95,8 @@ KEYS = {
     "arch": ARCH.about("The processor architecture that it needs."),
     "os": OS.about("The operating system that it needs."),
     "time": scalar(parse_duration, "string").about("How long one copy runs, such as 4h."),
+    "duration": scalar(parse_duration, "string").about("How long one copy is expected to take."),
+    "after": WORDS.about("Workloads, all of whose copies must succeed before it starts."),
     "total": whole().about("Copies in all, where only count run at once."),
     "gang": whole(1).about("Copies that make one multi-node job."),
     "spread": FLAG.about("No two copies on one machine."),
@@ -141,7 +148,7 @@ def workload_fields(values: Values, base: Workload) -> Values:
     if "host_ports" in values:
         for field in ("marks", "avoids"):
             marks = fields.get(field, getattr(base, field))
-            others = {mark for mark in marks if not mark.startswith("host port ")}
+            others = {mark for mark in marks if not isinstance(mark, HostPort)}
             fields[field] = values["host_ports"] | others
     return fields
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Iterable, Iterator
 
+from fleetfit.explain import make_note
 from fleetfit.model.notes import Note
 from fleetfit.model.units import MAX_BYTES, MIB
-from fleetfit.model.workload import port_mark
-from fleetfit.systems.documents import Node
+from fleetfit.model.workload import HostPort
+from fleetfit.text.documents import Node
 
 SYSTEM = "nomad"
 DATACENTER, POOL = "node.datacenter", "node.pool"
@@ -13,7 +14,7 @@ DEFAULT_POOL = "default"
 
 
 def clock_note(mhz_per_cpu: int) -> Note:
-    return Note(f"Nomad's MHz are taken at {mhz_per_cpu:,} to a CPU (--mhz-per-cpu)")
+    return make_note("nomad.mhz-per-cpu", mhz_per_cpu=mhz_per_cpu)
 
 
 def field(node: Node, *path: str) -> Node:
@@ -62,4 +63,4 @@ def static_ports(networks: Node) -> Iterator[int]:
 
 def port_marks(ports: Iterable[int]) -> frozenset[str]:
     """Nomad reserves a port for both protocols."""
-    return frozenset(port_mark(port, protocol) for port in ports for protocol in ("tcp", "udp"))
+    return frozenset(HostPort(port, protocol) for port in ports for protocol in ("tcp", "udp"))

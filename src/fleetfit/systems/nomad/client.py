@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from fleetfit.model.errors import BackendError, Invalid
-from fleetfit.systems.documents import Node, tree
+from fleetfit.text.documents import Node, tree
 
 if TYPE_CHECKING:
     import httpx

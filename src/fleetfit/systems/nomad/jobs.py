@@ -1,17 +1,29 @@
 """A job, as Nomad's API holds it, to one workload for each of its groups."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
+from typing import NamedTuple
 
-from fleetfit.model.notes import Note
-from fleetfit.model.units import quoted
+from fleetfit.explain import make_note
+from fleetfit.model.constraints import Affinity, Constraint, constraint
+from fleetfit.model.devices import DeviceRequest
+from fleetfit.model.resources import Resources
+from fleetfit.model.units import MAX_BYTES, MAX_DEVICES, MIB, WHOLE, parse_number, quoted
 from fleetfit.model.workload import Workload, Workloads
-from fleetfit.systems.documents import Node
 from fleetfit.systems.names import QUALIFIER
-from fleetfit.systems.nomad.api import SYSTEM, clock_note, field, port_marks, static_ports
-from fleetfit.systems.nomad.placement import Placement, is_distinct_hosts
-from fleetfit.systems.nomad.program import DRIVER_HINT, program
-from fleetfit.systems.nomad.tasks import DEFAULT_DISK_MIB, group_tasks, total
-from fleetfit.systems.source_file import ReadOptions
+from fleetfit.systems.nomad.api import (
+    SYSTEM,
+    clock_note,
+    field,
+    peak,
+    phases,
+    port_marks,
+    static_ports,
+)
+from fleetfit.systems.nomad.placement import Placement, is_distinct_hosts, sides
+from fleetfit.systems.nomad.process import DRIVER_HINT, process_of
+from fleetfit.systems.notes import Notes
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node
 
 MAX_RULES = 100_000  # a job's constraints and datacenters, times its groups
 
@@ -23,6 +35,10 @@ _NOT_MODELLED = {
     "Volumes": "a volume ties the group to the nodes that offer it, which is not checked",
 }
 
+DEFAULT_MHZ, DEFAULT_MIB, DEFAULT_DISK_MIB = 100, 300, 300
+PROXY_MHZ, PROXY_MIB = 250, 128
+_MOST = MAX_BYTES // MIB
+
 
 def read_job(job: Node, options: ReadOptions) -> Workloads:
     groups = list(field(job, "TaskGroups"))
@@ -32,57 +48,43 @@ def read_job(job: Node, options: ReadOptions) -> Workloads:
     if len(groups) * rules > MAX_RULES:
         raise job.error(f"the job's constraints, times its groups, are over {MAX_RULES:,}")
     apart = len(groups) > 1 and any(map(is_distinct_hosts, field(job, "Constraints")))
-    assumptions: list[Note] = []
-    warnings: list[Note] = []
+    notes = Notes()
     workloads: dict[str, Workload] = {}
     for group in groups:
-        workload = _group(job, group, apart, options, assumptions, warnings)
+        workload = _group(job, group, apart, options, notes)
         if workloads.setdefault(workload.name, workload) is not workload:
             raise group.error(f"the job has two groups named {quoted(workload.name)}")
-    return Workloads(workloads.values(), assumptions, warnings)
+    return Workloads(workloads.values(), notes.assumptions, notes.warnings)
 
 
-def _group(
-    job: Node,
-    group: Node,
-    apart: bool,
-    options: ReadOptions,
-    assumptions: list[Note],
-    warnings: list[Note],
-) -> Workload:
+def _group(job: Node, group: Node, apart: bool, options: ReadOptions, notes: Notes) -> Workload:
     mhz_per_cpu = options.mhz_per_cpu
     name = field(group, "Name").text()
     own_tasks = list(field(group, "Tasks"))
     if not name or not own_tasks:
         raise group.error("a group needs a name and at least one task")
-
-    def assume(node: Node, message: str) -> None:
-        assumptions.append(Note(message, name, node.source))
-
-    def warn(node: Node, message: str) -> None:
-        warnings.append(Note(message, name, node.source))
-
-    tasks = group_tasks(group, assume, warn)
+    notes = notes.about(name)
+    tasks = group_tasks(group, notes)
     if any(task.mhz for task in tasks):
-        assumptions.append(clock_note(mhz_per_cpu))
+        notes.assumptions.append(clock_note(mhz_per_cpu))
     disk = field(group, "EphemeralDisk", "SizeMB").count(2**33)
     if disk is None:
-        assumptions.append(Note(f"a Nomad group that states no disk has {DEFAULT_DISK_MIB} MiB"))
+        notes.assumptions.append(make_note("nomad.default-disk", default_disk_mib=DEFAULT_DISK_MIB))
     resources = group.build(total, tasks, DEFAULT_DISK_MIB if disk is None else disk, mhz_per_cpu)
 
-    placement = Placement(warn)
+    placement = Placement(notes)
     placement.add_job(job)
     for owner in (job, group, *own_tasks):
         placement.add(field(owner, "Constraints"))
         for key, message in _NOT_MODELLED.items():
             if field(owner, key).value:
-                warn(field(owner, key), message)
+                notes.warn(field(owner, key), "nomad.key-not-modelled", problem=message)
     for task in own_tasks:
         runtime = field(task, "Config", "runtime")
         if runtime.value == "nvidia" and not list(field(task, "Resources", "Devices")):
-            warn(runtime, 'runtime = "nvidia" reserves no GPU; add a device block')
+            notes.warn(runtime, "nomad.nvidia-runtime")
         if devices := field(task, "Config", "devices"):
-            warn(devices, "host devices that the driver passes through are not counted")
+            notes.warn(devices, "nomad.host-devices")
 
     job_name = field(job, "Name").text() or field(job, "ID").text() or ""
     networks = [field(group, "Networks"), *(field(t, "Resources", "Networks") for t in own_tasks)]
@@ -93,9 +95,9 @@ def _group(
     job_type = field(job, "Type").text() or "service"
     if job_type not in _TYPES:
         raise field(job, "Type").error(f"{quoted(job_type)} is not one of {', '.join(_TYPES)}")
-    count = _count(group, options.scale, assume)
-    runs = program(job, group)
-    hints = {QUALIFIER: job_name, DRIVER_HINT: runs.driver}
+    count = _count(group, options.scale, notes)
+    process, driver = process_of(job, group)
+    hints = {QUALIFIER: job_name, DRIVER_HINT: driver}
     return Workload(
         name=name,
         resources=resources,
@@ -110,17 +112,12 @@ def _group(
         avoids=marks,
         source=group.source,
         system=SYSTEM,
-        image=runs.image,
-        entrypoint=runs.entrypoint,
-        command=runs.command,
-        env=runs.env,
-        workdir=runs.workdir,
-        left_behind=runs.left_behind,
+        **process._asdict(),
         hints=tuple((key, value) for key, value in hints.items() if value),
     )
 
 
-def _count(group: Node, scale: str, assume: Callable[[Node, str], None]) -> int:
+def _count(group: Node, scale: str, notes: Notes) -> int:
     """`count` and a scaling block's `min` stand in for each other."""
     scaling = field(group, "Scaling")
     count, least = field(group, "Count").count(), field(scaling, "Min").count()
@@ -133,5 +130,108 @@ def _count(group: Node, scale: str, assume: Callable[[Node, str], None]) -> int:
     chosen = {"min": least, "max": most}.get(scale, count)
     if least != most:
         advice = "" if scale == "max" else " (--scale max plans for the most)"
-        assume(scaling, f"scales from {least:,} to {most:,} copies; counted {chosen:,}{advice}")
+        notes.assume(
+            scaling, "nomad.autoscaled-count", least=least, most=most, chosen=chosen, advice=advice
+        )
     return chosen
+
+
+class Task(NamedTuple):
+    phases: tuple[str, ...]
+    mhz: int
+    cores: int
+    mib: int
+    most_mib: int | None  # None where it may grow without limit
+    devices: tuple[DeviceRequest, ...] = ()
+
+
+def group_tasks(group: Node, notes: Notes) -> list[Task]:
+    """A group's own tasks, and the proxies that Nomad adds to it."""
+    tasks = []
+    for task in field(group, "Tasks"):
+        name = f"the task {quoted(field(task, 'Name').text() or '')}"
+        tasks.append(_task(task, name, phases(field(task, "Lifecycle")), notes))
+    for connect in _proxies(group):
+        # Once there is a sidecar_task block, Nomad gives it an ordinary task's defaults.
+        if own := field(connect, "SidecarTask"):
+            tasks.append(_task(own, "a sidecar_task", ("start", "run"), notes))
+        else:
+            notes.assume(connect, "nomad.connect-proxy", mhz=PROXY_MHZ, mib=PROXY_MIB)
+            tasks.append(Task(("start", "run"), PROXY_MHZ, 0, PROXY_MIB, PROXY_MIB))
+    return tasks
+
+
+def total(tasks: list[Task], disk_mib: int, mhz_per_cpu: int) -> Resources:
+    """Cores and devices add over all tasks. The rest is shared between phases."""
+    mhz = peak((task.phases, task.mhz) for task in tasks)
+    mib = peak((task.phases, task.mib) for task in tasks)
+    most = peak((task.phases, task.most_mib or 0) for task in tasks)
+    limited = most > mib and all(task.most_mib for task in tasks)
+    return Resources(
+        cpu_millis=sum(task.cores for task in tasks) * WHOLE - (-mhz * WHOLE // mhz_per_cpu),
+        memory_bytes=mib * MIB,
+        memory_limit_bytes=most * MIB if limited else None,
+        disk_bytes=disk_mib * MIB,
+        devices=tuple(request for task in tasks for request in task.devices) or None,
+    )
+
+
+def _proxies(group: Node) -> Iterator[Node]:
+    """A job that comes back from a server already lists them among its tasks."""
+    kinds = (field(task, "Kind").text() or "" for task in field(group, "Tasks"))
+    listed = {kind.partition(":")[2] for kind in kinds if ":" in kind}
+    for service in field(group, "Services"):
+        connect = field(service, "Connect")
+        proxied = field(connect, "SidecarService") or field(connect, "Gateway")
+        if proxied and field(service, "Name").text() not in listed:
+            yield connect
+
+
+def _task(task: Node, name: str, held_in: tuple[str, ...], notes: Notes) -> Task:
+    stated = field(task, "Resources")
+    mhz, cores, mib, secrets = (
+        field(stated, key).count(_MOST) or 0 for key in ("CPU", "Cores", "MemoryMB", "SecretsMB")
+    )
+    if mhz and cores:
+        raise field(stated, "Cores").error("a task may ask for cpu or cores, but not both")
+    missing = {"cpu": f"{DEFAULT_MHZ} MHz"} if not (mhz or cores) else {}
+    missing |= {} if mib else {"memory": f"{DEFAULT_MIB} MiB"}
+    if missing:
+        figures = " and ".join(missing.values())
+        notes.assume(
+            task, "nomad.task-defaults", task=name, missing=tuple(missing), figures=figures
+        )
+    mib = mib or DEFAULT_MIB
+    ceiling = field(stated, "MemoryMaxMB")
+    most = None if ceiling.parse(parse_number) == -1 else ceiling.count(_MOST) or mib
+    if most is not None and most < mib:
+        raise ceiling.error(f"{most} MiB is below the task's memory, {mib} MiB")
+    if (numa := field(stated, "NUMA", "Affinity")).text() == "require":
+        notes.warn(numa, "nomad.numa")
+    if (disk := field(stated, "DiskMB")).text() not in (None, "0"):
+        notes.warn(disk, "nomad.task-disk")
+    devices = tuple(map(_device, field(stated, "Devices")))
+    mhz = 0 if cores else mhz or DEFAULT_MHZ
+    return Task(held_in, mhz, cores, mib + secrets, most and most + secrets, devices)
+
+
+def _device(device: Node) -> DeviceRequest:
+    count = field(device, "Count").count(MAX_DEVICES)
+    return device.build(
+        DeviceRequest,
+        name=field(device, "Name").text() or "",
+        count=1 if count is None else count,
+        where=tuple(map(_condition, field(device, "Constraints"))),
+        prefer=tuple(map(_affinity, field(device, "Affinities"))),
+    )
+
+
+def _condition(rule: Node) -> Constraint:
+    return rule.build(constraint, *sides(rule))
+
+
+def _affinity(rule: Node) -> Affinity:
+    weight = field(rule, "Weight").parse(parse_number)
+    if weight is not None and weight.denominator != 1:
+        raise field(rule, "Weight").error("must be a whole number")
+    return rule.build(Affinity, _condition(rule), 50 if weight is None else int(weight))

@@ -8,11 +8,11 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from typing import TypeVar
 
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
+from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import quoted
-from fleetfit.systems.documents import Node
-from fleetfit.systems.nomad.block_names import check_names, only_block
 from fleetfit.systems.nomad.block_nodes import (
     Fields,
     attribute,
@@ -25,7 +25,8 @@ from fleetfit.systems.nomad.block_nodes import (
 )
 from fleetfit.systems.nomad.hcl import values
 from fleetfit.systems.nomad.hcl.body import Block
-from fleetfit.systems.nomad.program import CONFIG_CARRIED
+from fleetfit.systems.nomad.process import CONFIG_CARRIED
+from fleetfit.text.documents import Node
 
 T = TypeVar("T")
 
@@ -55,6 +56,28 @@ _PRESENT = {
     "spread": "Spreads",
     "volume": "Volumes",
 }
+
+_RULES = "affinity constraint meta"
+_KNOWN = {
+    kind: frozenset(names.split())
+    for kind, names in {
+        "job": f"{_RULES} all_at_once consul_token datacenters group id migrate multiregion name"
+        " namespace node_pool parameterized periodic priority region reschedule secret spread task"
+        " type ui update vault vault_token",
+        "group": f"{_RULES} consul count disconnect ephemeral_disk max_client_disconnect migrate"
+        " network prevent_reschedule_on_lost reschedule restart scaling secret service"
+        " shutdown_delay spread stop_after_client_disconnect task update vault volume",
+        "task": f"{_RULES} action artifact config consul csi_plugin dispatch_payload driver env"
+        " identity kill_signal kill_timeout kind leader lifecycle logs resources restart scaling"
+        " schedule secret service shutdown_delay template user vault volume_mount",
+        "resources": "cores cpu device disk iops memory memory_max network numa secrets",
+        "device": "affinity constraint count",
+        "lifecycle": "hook sidecar",
+        "ephemeral_disk": "migrate size sticky",
+    }.items()
+}
+_ONLY_BLOCKS = ("group", "task", "constraint", "device", "network")
+_HINT_STEPS = 100  # what the search for a close name costs
 
 
 def to_api(job: Block, warnings: list[Note]) -> Node:
@@ -174,7 +197,9 @@ class _Translation:
         try:
             return work()
         except values.Unknown as error:
-            self.warnings.append(Note(f"not checked: {error.message}", source=error.source))
+            self.warnings.append(
+                make_note("nomad.not-checked", source=error.source, problem=error.message)
+            )
             return None
 
     def _optional(self, block: Block, name: str) -> Node:
@@ -227,3 +252,33 @@ def _settings(
                 yield key, found
             else:
                 unresolved.append(f"{name}.{key}")
+
+
+def check_names(block: Block, kind: str, warnings: list[Note]) -> None:
+    """A newer Nomad may know more names, so an unknown one is no error."""
+    for name in block.lines:
+        if name not in _KNOWN[kind]:
+            block.checked(name, lambda: block.evaluator.budget.spend(_HINT_STEPS))
+            hint = did_you_mean(name, _KNOWN[kind])
+            warnings.append(
+                make_note(
+                    "nomad.unknown-name", source=block.where(name), name=name, kind=kind, hint=hint
+                )
+            )
+        elif name in _ONLY_BLOCKS:
+            _refuse_attribute(block, name)
+
+
+def only_block(owner: Block, name: str, warnings: list[Note]) -> Block | None:
+    _refuse_attribute(owner, name)
+    found = owner.blocks(name)
+    if len(found) > 1:
+        raise Invalid(f"only one {name} block may stand here", found[1].source)
+    if found and name in _KNOWN:
+        check_names(found[0], name, warnings)
+    return found[0] if found else None
+
+
+def _refuse_attribute(owner: Block, name: str) -> None:
+    if name in owner.attributes:
+        raise Invalid(f"{name} is a block: write `{name} {{`, with no =", owner.where(name))

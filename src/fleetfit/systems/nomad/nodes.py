@@ -1,22 +1,44 @@
 """A Nomad cluster's nodes and what is free on them, from its API or from a saved answer."""
 
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
+from typing import NamedTuple
 from urllib.parse import quote
 
+from fleetfit.explain import make_note
+from fleetfit.model.devices import Device, DeviceGroup, device_group
 from fleetfit.model.errors import BackendError, Invalid
-from fleetfit.model.machine import Inventory
+from fleetfit.model.machine import X86, Inventory, Machine, parse_arch
 from fleetfit.model.notes import Note, Source
-from fleetfit.systems.documents import Node, load_documents
-from fleetfit.systems.nomad.allocations import held_by_node
+from fleetfit.model.selectors import ZONE, Taint
+from fleetfit.model.units import MIB, WHOLE, parse_count, quoted
 from fleetfit.systems.nomad.api import (
+    DATACENTER,
+    DEFAULT_POOL,
+    POOL,
     SYSTEM,
     amount,
     clock_note,
+    peak,
+    phases,
+    port_marks,
+    static_ports,
 )
-from fleetfit.systems.nomad.machine import machine
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.nomad.placement import PORTABLE
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node, load_documents
+from fleetfit.text.files import SourceFile
+
+_ENDED = ("complete", "failed", "lost")
+
+_OWN_LABELS = {
+    DATACENTER: "Datacenter",
+    "node.class": "NodeClass",
+    "node.unique.id": "ID",
+    "node.unique.name": "Name",
+}
 
 
 def recognises(file: SourceFile) -> bool:
@@ -34,7 +56,7 @@ def read(file: SourceFile, options: ReadOptions, *, empty: bool) -> Inventory:
         raise Invalid("there is no Nomad node in this file", Source(file.name))
     notes = []
     if not (allocations or empty):
-        notes.append(Note("the file lists no allocations, so every node is taken to be idle"))
+        notes.append(make_note("nomad.no-allocations"))
     return _inventory(nodes, [] if empty else allocations, options, file.name, notes)
 
 
@@ -43,7 +65,7 @@ def live(options: ReadOptions, *, empty: bool) -> Inventory:
 
     notes = []
     if options.environment.get("NOMAD_TOKEN") and not empty:
-        notes.append(Note("allocations in namespaces that NOMAD_TOKEN cannot read are not counted"))
+        notes.append(make_note("nomad.unreadable-namespaces"))
     with connect(options.environment) as get:
         try:
             nodes = [
@@ -73,7 +95,7 @@ def _inventory(
     usable, warnings = [], []
     for node in {each["ID"].text(): each for each in nodes}.values():
         if reason := _out_of_service(node):
-            warnings.append(Note(f"left out the node {_name(node)}, which is {reason}"))
+            warnings.append(make_note("nomad.node-left-out", node=_name(node), reason=reason))
         else:
             usable.append(node)
     names = Counter(map(_name, usable))
@@ -84,7 +106,7 @@ def _inventory(
         machines.append(machine(node, name, running[identity], options.mhz_per_cpu))
     notes += [
         clock_note(options.mhz_per_cpu),
-        Note("every node is taken to have the task drivers that the work needs"),
+        make_note("nomad.task-drivers"),
     ]
     warnings += _clock_warnings(usable, options.mhz_per_cpu)
     return Inventory(tuple(machines), source, tuple(notes), tuple(warnings))
@@ -112,7 +134,128 @@ def _clock_warnings(nodes: list[Node], mhz_per_cpu: int) -> Iterator[Note]:
     if clocks - {mhz_per_cpu}:
         low, high = min(clocks), max(clocks)
         span = f"{low:,}" if low == high else f"{low:,} to {high:,}"
-        yield Note(
-            f"the nodes have {span} MHz to a core, so work stated in cores or CPUs is not counted"
-            f" as Nomad would; pass --mhz-per-cpu {high}"
+        yield make_note("nomad.other-clock", span=span, high=high)
+
+
+class Held(NamedTuple):
+    mhz: int
+    mib: int
+    disk_mib: int
+    cards: list[str]
+    ports: list[int]
+
+
+def held_by_node(allocations: Iterable[Node]) -> defaultdict[str, list[Held]]:
+    """By the node's ID. An allocation that is listed twice counts once."""
+    running = defaultdict(list)
+    for allocation in {each["ID"].text(): each for each in allocations}.values():
+        if allocation["ClientStatus"].text() not in _ENDED:
+            running[allocation["NodeID"].text() or ""].append(_held(allocation))
+    return running
+
+
+def _held(allocation: Node) -> Held:
+    held = allocation["AllocatedResources"]
+    if not held:
+        raise allocation.error("this allocation has no resources; ask for it with resources=true")
+    tasks = held["Tasks"].mapping().values()
+    ports = [amount(port, "Value") for port in held["Shared"]["Ports"]]
+    ports += (port for task in tasks for port in static_ports(task["Networks"]))
+    cards = [card for task in tasks for got in task["Devices"] for card in got["DeviceIDs"].texts()]
+    return Held(_mhz(held), _mib(held), amount(held, "Shared", "DiskMB"), cards, ports)
+
+
+def _tasks(held: Node) -> Iterator[tuple[tuple[str, ...], Node]]:
+    for name, task in held["Tasks"].mapping().items():
+        yield phases(held["TaskLifecycles"][name]), task
+
+
+def _mhz(held: Node) -> int:
+    """Reserved cores are held through every phase."""
+    return peak(
+        (
+            ("start", "run", "stop") if task["Cpu"]["ReservedCores"].value else held_in,
+            amount(task, "Cpu", "CpuShares"),
         )
+        for held_in, task in _tasks(held)
+    )
+
+
+def _mib(held: Node) -> int:
+    return peak((held_in, amount(task, "Memory", "MemoryMB")) for held_in, task in _tasks(held))
+
+
+def machine(node: Node, name: str, held: list[Held], mhz_per_cpu: int) -> Machine:
+    has, kept = node["NodeResources"], node["ReservedResources"]
+    if not has:
+        raise node.error(
+            f"the node {quoted(name)} is listed without its resources;"
+            " save each node with `nomad node status -json ID`"
+        )
+
+    def free(*path: str) -> int:
+        return amount(has, *path) - amount(kept, *path)
+
+    # Cores that the client keeps for itself are missing from this attribute alone.
+    usable_mhz = amount(node, "Attributes", "cpu.usablecompute") or free("Cpu", "CpuShares")
+    mhz = min(usable_mhz, free("Cpu", "CpuShares")) - sum(each.mhz for each in held)
+    mib = free("Memory", "MemoryMB") - sum(each.mib for each in held)
+    disk = free("Disk", "DiskMB") - sum(each.disk_mib for each in held)
+    most = node["NodeMaxAllocs"].count()
+    in_use = {card for each in held for card in each.cards}
+    ports = {port for each in held for port in each.ports}
+    reserved = kept["Networks"]["ReservedHostPorts"].parse(_reserved_ports) or frozenset()
+    marks = reserved | port_marks(ports) if ports else reserved
+    labels = _labels(node)
+    return Machine(
+        name=name,
+        cpu_millis=max(mhz, 0) * WHOLE // mhz_per_cpu,
+        memory_bytes=max(mib, 0) * MIB,
+        disk_bytes=max(disk, 0) * MIB if has["Disk"] else None,
+        devices=tuple(_devices(group, in_use) for group in has["Devices"]),
+        max_pods=max(most - len(held), 0) if most else None,
+        zones=(labels[ZONE],) if ZONE in labels else (),
+        arch=node["Attributes"]["cpu.arch"].parse(parse_arch) or X86,
+        os=labels.get("attr.kernel.name", "linux"),
+        labels=tuple(sorted(labels.items())),
+        taints=() if labels[POOL] == DEFAULT_POOL else (Taint(POOL, labels[POOL]),),
+        marks=marks,
+        busy=bool(held),
+        system=SYSTEM,
+    )
+
+
+def _labels(node: Node) -> dict[str, str]:
+    """Under the names that a job's constraints use."""
+    labels = {label: node[key].text() or "" for label, key in _OWN_LABELS.items()}
+    labels[POOL] = node["NodePool"].text() or DEFAULT_POOL
+    for prefix, key in (("attr", "Attributes"), ("meta", "Meta")):
+        labels |= {f"{prefix}.{k}": v.text() or "" for k, v in node[key].mapping().items()}
+    return labels | {label: labels[key] for key, label in PORTABLE.items() if key in labels}
+
+
+def _devices(group: Node, in_use: set[str]) -> DeviceGroup:
+    name = "/".join(group[key].text() or "" for key in ("Vendor", "Type", "Name"))
+    ids = ((card["ID"].text() or "", bool(card["Healthy"].flag())) for card in group["Instances"])
+    attributes = {key: _attribute(value) for key, value in group["Attributes"].mapping().items()}
+    return device_group(
+        name, [Device(id, healthy, id in in_use) for id, healthy in ids], attributes
+    )
+
+
+def _attribute(value: Node) -> str:
+    texts = (value[kind].text() for kind in ("Int", "Float", "String", "Bool"))
+    return " ".join(filter(None, (*texts, value["Unit"].text())))
+
+
+@lru_cache(maxsize=16)
+def _reserved_ports(text: str) -> frozenset[str]:
+    """From `22,8500-8600`."""
+    ports: set[int] = set()
+    spans = (part.partition("-") for part in text.split(",") if part.strip())
+    end = 0
+    for low, high in sorted(
+        (parse_count(a, 65535), parse_count(b or a, 65535)) for a, _, b in spans
+    ):
+        ports.update(range(max(low, end), end := max(end, high + 1)))
+    return port_marks(ports)

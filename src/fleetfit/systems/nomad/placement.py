@@ -1,7 +1,7 @@
 """Where a job may run: its constraints on nodes, as selectors."""
 
 import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from dataclasses import field as default
 
@@ -9,11 +9,9 @@ from fleetfit.model import selectors
 from fleetfit.model.machine import parse_arch
 from fleetfit.model.operators import canonical_operator, check_operand
 from fleetfit.model.selectors import Requirement, Selector, Toleration, require
-from fleetfit.model.units import quoted
-from fleetfit.systems.documents import Node
 from fleetfit.systems.nomad.api import DATACENTER, DEFAULT_POOL, POOL, SYSTEM, field
-
-Warn = Callable[[Node, str], None]
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
 
 # Attributes that mean the same on any machine, rented or owned.
 PORTABLE = {
@@ -39,7 +37,7 @@ _TARGET = re.compile(r"\$\{((?:attr|meta|node)\.[^{}]+)\}")
 class Placement:
     """What the constraints of a job, a group and its tasks come to."""
 
-    warn: Warn
+    notes: Notes
     arch: str | None = None
     os: str | None = None
     max_per_machine: int | None = None
@@ -65,7 +63,7 @@ class Placement:
             elif operator == "distinct_property" and left in _ONE_NODE:
                 self._cap((field(rule, "RTarget").count() if right else None) or 1)
             elif operator == "distinct_property":
-                self.warn(rule, f"distinct_property on {quoted(left)} is not modelled")
+                self.notes.warn(rule, "nomad.distinct-property", left=left)
             else:
                 self._compare(rule, left, rule.build(canonical_operator, operator), right)
 
@@ -79,7 +77,7 @@ class Placement:
             left, operator, right = right, _MIRRORED[operator], left
         target = _TARGET.fullmatch(left)
         if not target or right.startswith("${"):
-            self.warn(rule, "a constraint is not checked: it is not one node attribute and a value")
+            self.notes.warn(rule, "nomad.constraint-not-checked")
             return
         key = target[1]
         rule.build(check_operand, operator, right)

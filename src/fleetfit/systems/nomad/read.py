@@ -3,12 +3,13 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Source
-from fleetfit.model.units import quoted
 from fleetfit.model.workload import Workloads
-from fleetfit.systems.documents import Node
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
 
 # Possessive, so that a file of comments is passed over once.
 _HCL_START = re.compile(
@@ -46,12 +47,12 @@ def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
 def _jobs(
     files: Sequence[SourceFile], options: ReadOptions, warnings: list[Note]
 ) -> Iterator[Node]:
-    from fleetfit.systems.files import open_source
     from fleetfit.systems.nomad.hcl.body import Block
     from fleetfit.systems.nomad.hcl.evaluate import Evaluator
     from fleetfit.systems.nomad.hcl.syntax import HclFile
     from fleetfit.systems.nomad.jobspec import to_api
     from fleetfit.systems.nomad.variables import Variables, read_var_file
+    from fleetfit.text.files import open_source
 
     from_files: dict[str, object] = {}
     for path in options.var_files:
@@ -68,7 +69,7 @@ def _jobs(
             raise Invalid("there is no Nomad job in this file", Source(file.name))
         yield from jobs
     for name in sorted(unused):
-        warnings.append(Note(f"no job declares the variable {quoted(name)}, so it is not used"))
+        warnings.append(make_note("nomad.unused-variable", name=name))
 
 
 def _is_json(file: SourceFile) -> bool:

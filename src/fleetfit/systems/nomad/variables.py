@@ -10,11 +10,11 @@ from fleetfit.model.units import quoted
 from fleetfit.systems.nomad.block_nodes import quietly
 from fleetfit.systems.nomad.hcl import functions, values
 from fleetfit.systems.nomad.hcl.body import Block
-from fleetfit.systems.nomad.hcl.conversion import SIMPLE, convert, type_name
-from fleetfit.systems.nomad.hcl.evaluate import Evaluator
+from fleetfit.systems.nomad.hcl.evaluate import SIMPLE, Evaluator, convert, type_name
 from fleetfit.systems.nomad.hcl.syntax import HclFile, OverLimit
 from fleetfit.systems.nomad.hcl.values import Unknown, Value
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.files import SourceFile
 
 _CONVERSIONS: dict[type, Callable[[Value], Value]] = {
     str: values.text,

@@ -15,8 +15,7 @@ from typing import IO, Annotated, Literal
 from msgspec import Meta
 
 from fleetfit.model.errors import BackendError, Invalid
-from fleetfit.systems.backend import Away
-from fleetfit.systems.backend_settings import Table
+from fleetfit.systems.backend import Attempt, Away, Backend, Common, Seconds, Table
 
 TIMEOUT_SECONDS = 120
 _SSH_FAILED = 255
@@ -150,3 +149,23 @@ def here_document(text: str) -> str:
     while end in text:
         end += end
     return f"<<'{end}'\n{text}{end}\n"
+
+
+class ShellSettings(Common, frozen=True, kw_only=True):
+    locale: Locale = Locale()
+    monitor_frequency: Seconds = 5
+
+
+class ShellBackend(Backend):
+    def __init__(self, settings: ShellSettings) -> None:
+        super().__init__()
+        self.host = Host(settings.locale)
+        self.interval = settings.monitor_frequency
+
+    async def begin(self, run_id: str, folder: Path, adopted: Sequence[Attempt]) -> None:
+        await super().begin(run_id, folder, adopted)
+        await self.host.enter(run_id, folder, [each.name for each in folder.glob("[0-9]*-*")])
+
+    async def logs(self, attempts: Sequence[Attempt]) -> None:
+        names = [f"{attempt.stem}.{suffix}" for attempt in attempts for suffix in ("out", "err")]
+        await self.host.fetch(names, self.folder)

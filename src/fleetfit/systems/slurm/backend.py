@@ -1,25 +1,56 @@
-"""Tasks as Slurm jobs, with a workload's copies in arrays."""
+"""Running tasks with sbatch, and following them through the queue."""
 
 import re
 import shlex
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
 from fleetfit.model.errors import BackendError, Invalid, NoFit
 from fleetfit.model.workload import Workload
-from fleetfit.systems.backend import UNDER_WAY, Attempt, Away, Backend, News, Status, need_command
+from fleetfit.systems.backend import (
+    UNDER_WAY,
+    Attempt,
+    Away,
+    Backend,
+    News,
+    State,
+    Status,
+    need_command,
+)
 from fleetfit.systems.rendering import account_for
-from fleetfit.systems.shell import receipts, wrapper
-from fleetfit.systems.shell.backend import ShellBackend, ShellSettings
-from fleetfit.systems.shell.host import brief
-from fleetfit.systems.slurm import backend_queue as queue
-from fleetfit.systems.slurm import backend_script as scripts
-from fleetfit.systems.slurm.body import BASH
-from fleetfit.systems.slurm.hints import job_of
+from fleetfit.systems.shell import receipts
+from fleetfit.systems.shell.host import ShellBackend, ShellSettings, brief
+from fleetfit.systems.slurm import backend, backend_script, values
+from fleetfit.systems.slurm.body import BASH, job_of
 from fleetfit.systems.slurm.render import render
-from fleetfit.systems.slurm.script import assemble
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.slurm.request import assemble
+from fleetfit.systems.target import RenderNotes, RenderOptions
+
+# The user's own SQUEUE_* and SACCT_* variables would hide jobs, or change the form.
+SQUEUE = (
+    "unset ${!SQUEUE_*}; squeue --all --noheader --array --states=all --user=$(id -u)"
+    " --Format='ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,TimeUsed:|,Comment:'"
+)
+SACCT = "unset ${!SACCT_*}; sacct -nPX --format=JobID,State,ExitCode --jobs="
+
+_ENDINGS: dict[str, tuple[State, str | None]] = {
+    "COMPLETED": ("succeeded", None),
+    "FAILED": ("failed", None),
+    "CANCELLED": ("canceled", "canceled in Slurm"),
+    "TIMEOUT": ("failed", "ran past its time limit"),
+    "DEADLINE": ("failed", "missed its deadline"),
+    "OUT_OF_MEMORY": ("failed", "ran out of memory"),
+    "SPECIAL_EXIT": ("failed", "Slurm holds it after a special exit code"),
+    "PREEMPTED": ("preempted", None),
+    "NODE_FAIL": ("lost", "its node failed"),
+    "BOOT_FAIL": ("lost", "its node did not start"),
+}
+_RUNNING = ("RUNNING", "SUSPENDED", "STOPPED", "SIGNALING", "RESIZING")
+_WINDING_UP = ("COMPLETING", "STAGE_OUT")
+_CLOCK = re.compile(r"(?:([0-9]+)-)?(?:([0-9]+):)?([0-9]+):([0-9]+)")
 
 LARGEST_ARRAY = 1000
 _NO_ANSWER = re.compile(
@@ -36,12 +67,70 @@ _PLAIN = "unset SBATCH_WAIT SBATCH_ARRAY_INX SBATCH_CLUSTERS SLURM_CLUSTERS ${!S
 _TRY = 'try() { said=$("$@" 2>&1); field $? "$said"; }\n'
 
 
+class Listed(NamedTuple):
+    handle: str  # 12, or 12_3 within an array
+    status: Status
+    comment: str
+
+
+def handle(job: str, index: int | None) -> str:
+    return job if index is None else f"{job}_{index}"
+
+
+def parse_squeue(text: str) -> Iterator[Listed]:
+    for line in text.splitlines():
+        fields = [field.strip() for field in line.split("|", 5)]
+        if len(fields) == 6 and fields[0].isdecimal():
+            job, indexes, state, code, used, comment = fields
+            status = _status(state, code, used)
+            yield from (Listed(each, status, comment) for each in _handles(job, indexes))
+
+
+def parse_sacct(text: str) -> Iterator[Listed]:
+    for line in text.splitlines():
+        if len(fields := line.split("|")) == 3:
+            job, _, indexes = fields[0].partition("_")
+            status = _status(fields[1].partition(" ")[0], fields[2], "")  # CANCELLED by 1000
+            yield from (Listed(each, status, "") for each in _handles(job, indexes))
+
+
+def _handles(job: str, indexes: str) -> list[str]:
+    if indexes.isdecimal():
+        return [f"{job}_{indexes}"]
+    with suppress(Invalid):  # N/A
+        return [handle(job, index) for index in values.array_indexes(indexes.strip("[]"))]
+    return [job]
+
+
+def _status(state: str, code: str, used: str) -> Status:
+    if state in _ENDINGS:
+        ending, reason = _ENDINGS[state]
+        exit_code = _exit_code(code)
+        return Status(ending, exit_code or (0 if ending == "succeeded" else None), reason)
+    if state in _WINDING_UP:
+        return Status("queued", elapsed=0)  # no step back, and no time limit to enforce
+    clock = _CLOCK.fullmatch(used)
+    parts = (int(part or 0) for part in clock.groups()) if clock else ()
+    elapsed = sum(n * unit for n, unit in zip(parts, (86400, 3600, 60, 1), strict=False))
+    # Slurm counts whole seconds from a start that it has rounded down.
+    return Status("running" if state in _RUNNING else "queued", elapsed=max(elapsed - 1, 0))
+
+
+def _exit_code(text: str) -> int | None:
+    """From `7:0` (code and signal), or from a raw wait status, as older versions print it."""
+    code, colon, signal = text.partition(":")
+    if not (code + signal).isdecimal() or not code:
+        return None
+    number, killed_by = (int(code), int(signal or 0)) if colon else divmod(int(code), 256)
+    return 128 + (killed_by & 127) if killed_by and not number else number & 255
+
+
 class Settings(ShellSettings, frozen=True, kw_only=True):
     sbatch_options: tuple[str, ...] = ()  # the site's, such as a partition or an account
 
 
 def create(settings: Settings) -> Backend:
-    scripts.check_site_options(settings.sbatch_options)
+    backend_script.check_site_options(settings.sbatch_options)
     return Slurm(settings)
 
 
@@ -53,7 +142,7 @@ class Slurm(ShellBackend):
         super().__init__(settings)
         self._site = settings.sbatch_options
 
-    def review(self, workload: Workload, notes: Notes) -> None:
+    def review(self, workload: Workload, notes: RenderNotes) -> None:
         job = job_of(workload)
         if job.hetjob or "clusters" in dict(job.options):
             what = "is part of a heterogeneous job" if job.hetjob else "names other clusters"
@@ -65,7 +154,7 @@ class Slurm(ShellBackend):
         account_for(workload, "slurm", RenderOptions(), notes)
 
     def preview(self, attempts: Sequence[Attempt]) -> str:
-        return scripts.submission(
+        return backend_script.submission(
             attempts, self.run_id, self.host.root, self._array_size, self._site
         )
 
@@ -73,7 +162,7 @@ class Slurm(ShellBackend):
         """Slurm itself judges each distinct request."""
         unlike: dict[tuple[str, ...], Workload] = {}
         for workload in workloads:
-            request = scripts.request(replace(workload, name="test"), self._site)
+            request = backend_script.request(replace(workload, name="test"), self._site)
             unlike.setdefault(tuple(request), workload)
         config = await self._call(_GREETING)
         limits = re.findall(r"(?:MaxArraySize\s*=\s*|max_array_tasks=)([0-9]+)", config)
@@ -82,7 +171,9 @@ class Slurm(ShellBackend):
         tests = list(unlike.items())
         for start in range(0, len(tests), 50):
             part = tests[start : start + 50]
-            calls = (scripts.sbatch(["--test-only"], assemble([r], BASH, ":\n")) for r, _ in part)
+            calls = (
+                backend_script.sbatch(["--test-only"], assemble([r], BASH, ":\n")) for r, _ in part
+            )
             fields = await self.host.ask(_PLAIN + _TRY + "".join(f"try {call}" for call in calls))
             for (_, workload), status, said in zip(part, fields[::2], fields[1::2], strict=True):
                 if status != "0" and _NO_ANSWER.search(said):
@@ -111,14 +202,14 @@ class Slurm(ShellBackend):
         if news := self._answered(attempts, receipt):
             return news
         # sbatch may have failed only to hear the answer.
-        comment = scripts.comment(self.run_id, attempts[0]).rpartition(" ")[2]
-        for listed in queue.parse_squeue(await self._call(queue.SQUEUE)):
+        comment = backend_script.comment(self.run_id, attempts[0]).rpartition(" ")[2]
+        for listed in backend.parse_squeue(await self._call(backend.SQUEUE)):
             if comment in listed.comment.split():
                 return self._queued(attempts, listed.handle.partition("_")[0])
         return self._queued(attempts, _FORGOTTEN) if any(await self._endings(attempts)) else {}
 
     async def poll(self, attempts: Sequence[Attempt]) -> News:
-        jobs = queue.parse_squeue(await self._call(queue.SQUEUE))
+        jobs = backend.parse_squeue(await self._call(backend.SQUEUE))
         listed = {job.handle: job.status for job in jobs}
         news = {a: listed[a.handle] for a in attempts if a.handle in listed}
         # A job that fails before it can open its log has no other way to say so.
@@ -140,8 +231,8 @@ class Slurm(ShellBackend):
     async def _history(self, attempts: Sequence[Attempt], listed: Mapping[str, Status]) -> News:
         """Slurm lists a job for some minutes after its end. Then `sacct` knows, or its own file."""
         jobs = ",".join({str(attempt.handle).partition("_")[0] for attempt in attempts})
-        _, said = await self.host.ask(f"{_TRY}sacct_() {{ {queue.SACCT}{jobs}; }}; try sacct_")
-        ended = (job for job in queue.parse_sacct(said) if job.status.state not in UNDER_WAY)
+        _, said = await self.host.ask(f"{_TRY}sacct_() {{ {backend.SACCT}{jobs}; }}; try sacct_")
+        ended = (job for job in backend.parse_sacct(said) if job.status.state not in UNDER_WAY)
         known = {job.handle: job.status for job in ended}
         lost = Status("lost", reason="Slurm no longer lists it, and it left no exit code")
         news = {}
@@ -149,11 +240,13 @@ class Slurm(ShellBackend):
             # What never began of a canceled array is listed as one job, with no indexes.
             rest = listed.get(str(attempt.handle).partition("_")[0], lost)
             unknown = rest if rest.state == "canceled" and not field else lost
-            news[attempt] = known.get(str(attempt.handle)) or wrapper.ending(field) or unknown
+            news[attempt] = known.get(str(attempt.handle)) or receipts.ending(field) or unknown
         return news
 
     async def _endings(self, attempts: Sequence[Attempt]) -> list[str]:
-        return await self.host.ask(wrapper.read_endings([self.host.path(a.stem) for a in attempts]))
+        return await self.host.ask(
+            receipts.read_endings([self.host.path(a.stem) for a in attempts])
+        )
 
     async def _call(self, command: str) -> str:
         status, said = await self.host.ask(f"{_TRY}call() {{ {command}; }}; try call")
@@ -177,7 +270,9 @@ class Slurm(ShellBackend):
 
     def _queued(self, attempts: Sequence[Attempt], job: str) -> News:
         return {
-            a: Status("queued", handle=queue.handle(job, scripts.index_of(a, self._array_size)))
+            a: Status(
+                "queued", handle=backend.handle(job, backend_script.index_of(a, self._array_size))
+            )
             for a in attempts
         }
 

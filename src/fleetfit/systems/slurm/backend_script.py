@@ -13,12 +13,10 @@ from fleetfit.model.units import quoted
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import COPY_VARIABLE, Attempt
 from fleetfit.systems.shell.host import here_document
-from fleetfit.systems.shell.wrapper import wrapped
+from fleetfit.systems.shell.receipts import wrapped
 from fleetfit.systems.slurm import values
-from fleetfit.systems.slurm.body import BASH, body
-from fleetfit.systems.slurm.hints import job_of
-from fleetfit.systems.slurm.request import directives
-from fleetfit.systems.slurm.script import assemble
+from fleetfit.systems.slurm.body import BASH, body, job_of
+from fleetfit.systems.slurm.request import assemble, directives
 
 # They would keep sbatch from answering with a job id, or are set on its command line.
 _LEFT_OUT = ("--array", "--comment", "--wait", "--quiet", "--test-only", "--parsable")

@@ -1,12 +1,22 @@
-"""The part of a batch script that runs: to a workload's command, and back."""
+"""What a batch script says beyond its resources: its body, and the hints that carry the rest."""
 
 import re
 import shlex
 from itertools import chain
 
+from msgspec import Struct, json
+
 from fleetfit.model.errors import Invalid
 from fleetfit.model.workload import Workload
-from fleetfit.systems.slurm.hints import job_of
+
+_KEY = "slurm.job"
+
+# How `Workload.left_behind` names these things for other systems.
+OPTIONS = "sbatch options"
+INDEXES = "array indexes"
+TASKS = "srun's tasks"
+COMPONENTS = "heterogeneous job"
+CARRIED = (OPTIONS, INDEXES, TASKS, COMPONENTS)
 
 BASH = "/bin/bash"
 # Interpreters that take a program's text after -e. Shells and Python take it after -c.
@@ -17,6 +27,25 @@ _NOT_FOR_EXPORT = re.compile(
     r"|PIPESTATUS|PPID|SECONDS|SHELLOPTS|SHLVL|_|(?![A-Za-z_][A-Za-z0-9_]*\Z).*",
     re.DOTALL,
 )
+
+
+class Job(Struct, frozen=True, omit_defaults=True):
+    shebang: str | None = None  # set where the command's last word is the script's body
+    tasks: int = 0  # in all; 0 where each node runs one
+    array: str | None = None
+    all_memory: bool = False
+    constraint: str | None = None
+    gpu_types: tuple[str, ...] = ()  # the site's name for each device request's type
+    other_gres: tuple[str, ...] = ()
+    options: tuple[tuple[str, str | None], ...] = ()  # those that the model has no field for
+    hetjob: str | None = None  # shared by the components of one heterogeneous job
+
+    def as_hints(self) -> tuple[tuple[str, str], ...]:
+        return ((_KEY, json.encode(self).decode()),)
+
+
+def job_of(workload: Workload) -> Job:
+    return json.decode(workload.hint(_KEY) or "{}", type=Job)
 
 
 def command_of(shebang: str, text: str) -> tuple[str, ...]:

@@ -10,12 +10,24 @@ from fleetfit.model.notes import Note, Source
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import HOSTNAME, Requirement, Selector
 from fleetfit.model.units import WHOLE
-from fleetfit.model.workload import Workload, Workloads
-from fleetfit.systems.slurm import flags, hints, labels, remarks, values
-from fleetfit.systems.slurm.body import command_of
-from fleetfit.systems.slurm.directives import Option, Options, Script, parse_script, value_of
+from fleetfit.model.workload import Traits, Workload, Workloads
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.slurm import caveats, labels, values
+from fleetfit.systems.slurm.body import CARRIED, Job, command_of
+from fleetfit.systems.slurm.directives import (
+    CPUS,
+    INHERITED,
+    MEMORY,
+    MODELLED,
+    VARIABLES,
+    Option,
+    Options,
+    Script,
+    parse_script,
+    value_of,
+)
 from fleetfit.systems.slurm.shape import Shape, hosts_of, shape_of, wants_whole_node
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.text.files import SourceFile
 
 _IN_HEADER = re.compile(r"(?:\s*+#(?!SBATCH)[^\n]*+)*+\s*+#SBATCH")
 _SHELL = re.compile(r"\s*+#![^\n]*?sh\b")
@@ -40,7 +52,7 @@ def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
         inherited: Options = {}
         for index, stated in enumerate(script.components):
             job = _overridden(inherited, stated) | _variables(stated, options.environment)
-            inherited = {name: job[name] for name in flags.INHERITED if name in job}
+            inherited = {name: job[name] for name in INHERITED if name in job}
             line = min((option.source.line or 1 for option in stated.values()), default=1)
             source = Source(file.name, line)
             shape = shape_of(job)
@@ -49,14 +61,14 @@ def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
             except Invalid as error:
                 raise Invalid(error.message, error.source or source) from None
             workloads.append(workload)
-            assumptions += remarks.assumptions(workload, job, shape)
-            warnings += remarks.warnings(workload, job, shape)
+            assumptions += caveats.assumptions(workload, job, shape)
+            warnings += caveats.warnings(workload, job, shape)
     return Workloads(workloads, assumptions, warnings)
 
 
 def _overridden(below: Options, above: Options) -> Options:
     """Any one way to state memory replaces the others."""
-    replaced = flags.MEMORY if above.keys() & flags.MEMORY else ()
+    replaced = MEMORY if above.keys() & MEMORY else ()
     return {name: option for name, option in below.items() if name not in replaced} | above
 
 
@@ -65,10 +77,10 @@ def _variables(stated: Options, environment: Mapping[str, str]) -> Options:
 
     Such an option's source is the variable, with no line.
     """
-    other_ways = set(flags.MEMORY) - stated.keys() if stated.keys() & flags.MEMORY else set()
+    other_ways = set(MEMORY) - stated.keys() if stated.keys() & MEMORY else set()
     return {
         name: Option(name, environment[variable], Source(variable))
-        for variable, name in flags.VARIABLES.items()
+        for variable, name in VARIABLES.items()
         if environment.get(variable) and name not in other_ways
     }
 
@@ -83,7 +95,7 @@ def _workload(job: Options, shape: Shape, script: Script, index: int, source: So
     name = value_of(job, "job-name") or stem
     whole_node = wants_whole_node(job)
     runs_script = index == 0 and bool(script.body)  # other components only lend their nodes
-    kept = hints.Job(
+    kept = Job(
         shebang=(script.shebang or "/bin/sh") if runs_script else None,
         tasks=shape.tasks if shape.tasks_per_node > 1 else 0,
         array=value_of(job, "array"),
@@ -98,7 +110,7 @@ def _workload(job: Options, shape: Shape, script: Script, index: int, source: So
     return Workload(
         name=f"{name}/{index}" if heterogeneous else name,
         resources=Resources(
-            cpu_millis=None if whole_node and not flags.CPUS & job.keys() else shape.cpus * WHOLE,
+            cpu_millis=None if whole_node and not CPUS & job.keys() else shape.cpus * WHOLE,
             memory_bytes=shape.memory_bytes or None,
             disk_bytes=job["tmp"].parse(values.parse_size) if "tmp" in job else None,
             devices=tuple(map(_request, shape.gpus)) or None,
@@ -116,9 +128,8 @@ def _workload(job: Options, shape: Shape, script: Script, index: int, source: So
         workdir=value_of(job, "chdir"),
         source=source,
         system="sbatch",
-        left_behind=tuple(
-            what for what, said in zip(hints.CARRIED, only_for_slurm, strict=True) if said
-        ),
+        traits=Traits(literal_gpu_names=True),
+        left_behind=tuple(what for what, said in zip(CARRIED, only_for_slurm, strict=True) if said),
         hints=kept.as_hints(),
     )
 
@@ -151,5 +162,5 @@ def _carried(job: Options) -> Iterator[tuple[str, str | None]]:
     for name, value, _ in job.values():
         if name == "export":  # its values may be secrets, so they travel in `env` alone
             yield name, ",".join(entry.partition("=")[0] for entry in (value or "").split(","))
-        elif name not in flags.MODELLED:
+        elif name not in MODELLED:
             yield name, value

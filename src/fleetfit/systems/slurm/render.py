@@ -5,17 +5,15 @@ from itertools import groupby, pairwise
 
 from msgspec.structs import replace
 
-from fleetfit.fit.pick import pick
+from fleetfit.answers.pick import pick
 from fleetfit.model.devices import GPU
 from fleetfit.model.units import WHOLE
 from fleetfit.model.workload import Workload
 from fleetfit.systems.features import Feature as F
 from fleetfit.systems.features import features_of, selector_feature
-from fleetfit.systems.slurm import hints
-from fleetfit.systems.slurm.body import BASH, body
-from fleetfit.systems.slurm.request import directives, gpu_types, option_for
-from fleetfit.systems.slurm.script import assemble
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.slurm.body import BASH, CARRIED, body, job_of
+from fleetfit.systems.slurm.request import assemble, directives, gpu_types, option_for
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import round_up
 
 KEEPS = frozenset(
@@ -37,13 +35,13 @@ PARTLY = {
 _NO_TYPE = "--catalog would pick a type that has it"
 
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     """One job is a batch script. Several are a shell script that submits each."""
     for workload in workloads:
         if workload.count == 0:
-            notes.warn(workload, "has no copies, so no job was written")
+            notes.warn(workload, "slurm.no-copies")
     wanted = [workload for workload in workloads if workload.count != 0]
-    jobs = groupby(wanted, lambda workload: hints.job_of(workload).hetjob or id(workload))
+    jobs = groupby(wanted, lambda workload: job_of(workload).hetjob or id(workload))
     scripts = [_script(list(components), options, notes) for _, components in jobs]
     if len(scripts) == 1:
         return scripts[0]
@@ -51,7 +49,7 @@ def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) 
     return "\n".join((header, *map(_submission, scripts)))
 
 
-def _script(components: list[Workload], options: RenderOptions, notes: Notes) -> str:
+def _script(components: list[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     first = components[0]
     requests = []
     for workload in components:
@@ -60,11 +58,11 @@ def _script(components: list[Workload], options: RenderOptions, notes: Notes) ->
         requests.append(directives(workload, instance_type))
     for earlier, workload in pairwise(components):
         if earlier.resources.memory_need and workload.resources.memory_need is None:
-            notes.warn(workload, "states no memory, so Slurm gives it the --mem of the part before")
+            notes.warn(workload, "slurm.memory-of-part-before")
     if options.resources_only:
         return assemble(requests, BASH, "")
     if not first.argv:
-        notes.warn(first, "has no command, so the script only asks for resources")
+        notes.warn(first, "slurm.no-command")
     return assemble(requests, *body(first))
 
 
@@ -75,7 +73,7 @@ def _submission(script: str) -> str:
     return "\n".join((f"sbatch <<'{end}'", script.removesuffix("\n"), end, ""))
 
 
-def _picked_type(workload: Workload, options: RenderOptions, notes: Notes) -> str | None:
+def _picked_type(workload: Workload, options: RenderOptions, notes: RenderNotes) -> str | None:
     if options.catalog is None:
         return None
     # Slurm gives out whole cards, so the type must have one for each share.
@@ -88,8 +86,8 @@ def _picked_type(workload: Workload, options: RenderOptions, notes: Notes) -> st
     return choice.machine.name
 
 
-def _own_up(workload: Workload, instance_type: str | None, notes: Notes) -> None:
-    notes.carry(workload, *hints.CARRIED)
+def _own_up(workload: Workload, instance_type: str | None, notes: RenderNotes) -> None:
+    notes.carry(workload, *CARRIED)
     need = workload.resources
     for feature, request, limit in (
         (F.CPU_LIMIT, need.cpu_need, need.cpu_limit_millis),
@@ -108,7 +106,7 @@ def _own_up(workload: Workload, instance_type: str | None, notes: Notes) -> None
         _own_up_without_a_type(workload, notes)
 
 
-def _own_up_without_a_type(workload: Workload, notes: Notes) -> None:
+def _own_up_without_a_type(workload: Workload, notes: RenderNotes) -> None:
     # A script's nodes were of one type only by fleetfit's own choice.
     alone = workload.system == "sbatch" or (workload.count or 1) == 1
     for feature in features_of(workload):
@@ -118,5 +116,5 @@ def _own_up_without_a_type(workload: Workload, notes: Notes) -> None:
     for request, kind in zip(gpus, gpu_types(workload), strict=True):
         if not kind and (request.model or request.models):
             notes.lose(workload, F.GPU_MODEL, f"--gres takes one type; {_NO_TYPE}")
-        elif kind and kind not in hints.job_of(workload).gpu_types:
-            notes.assume(workload, f"assumed that the site's name for the GPU type is {kind}")
+        elif kind and kind not in job_of(workload).gpu_types:
+            notes.assume(workload, "slurm.gpu-type-name", kind=kind)

@@ -2,16 +2,16 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from fleetfit.model.devices import GPU
 from fleetfit.model.errors import Invalid
 from fleetfit.model.selectors import HOSTNAME, INSTANCE_TYPE, OLDER_KEYS, Selector
-from fleetfit.model.units import MIB, WHOLE
+from fleetfit.model.units import MIB, WHOLE, quoted
 from fleetfit.model.workload import Workload
 from fleetfit.systems.slurm import labels, values
+from fleetfit.systems.slurm.body import body, job_of
 from fleetfit.systems.slurm.features import type_feature
-from fleetfit.systems.slurm.hints import job_of
 from fleetfit.systems.writing import round_up
 
 # The one selector that each option stands for, by label and operator.
@@ -162,3 +162,28 @@ def _time(seconds: int) -> str:
     hours, minutes = divmod(round_up(seconds, 60), 60)
     days, hours = divmod(hours, 24)
     return f"{f'{days}-' if days else ''}{hours:02}:{minutes:02}:00"
+
+
+def script(workload: Workload, instance_type: str | None = None) -> str:
+    """The script that runs all copies of `workload`."""
+    return assemble([directives(workload, instance_type)], *body(workload))
+
+
+def assemble(components: Sequence[Sequence[str]], interpreter: str, text: str) -> str:
+    """More than one list of options makes a heterogeneous job."""
+    header = "#SBATCH hetjob\n".join("".join(map(_line, options)) for options in components)
+    return f"#!{interpreter}\n{header}\n{text}" if text else f"#!{interpreter}\n{header}"
+
+
+def _line(option: str) -> str:
+    if not option.replace("\t", " ").isprintable():
+        raise Invalid(f"{quoted(option)} cannot be a directive: it holds a control character")
+    name, equals, value = option.partition("=")
+    return f"#SBATCH {_quote(name)}{equals}{_quote(value)}\n"
+
+
+def _quote(text: str) -> str:
+    """sbatch's own quoting, in which a backslash does not protect a space."""
+    if re.search(r"""[\s#'"\\]""", text):
+        return '"' + re.sub(r'["\\]', r"\\\g<0>", text) + '"'
+    return text

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fleetfit.explain import make_note
 from fleetfit.model.notes import Note
-from fleetfit.model.units import plural
-from fleetfit.systems.slurm import flags, values
-from fleetfit.systems.slurm.directives import Option, Options, value_of
+from fleetfit.systems.slurm import values
+from fleetfit.systems.slurm.directives import MEMORY, Option, Options, value_of
 from fleetfit.systems.slurm.values import Gres
 
 
@@ -49,17 +49,19 @@ def shape_of(stated: Options) -> Shape:
     else:
         gpus = _scaled(_gres(options, "gpus-per-socket"), _number(options, "sockets-per-node") or 1)
     if _total(per_job) > _total(gpus) * nodes:
-        message = f"--gpus disagrees with the other options; took {_total(gpus)} on each node"
-        warnings.append(Note(message, source=options["gpus"].source))
-    if _number(options, "ntasks-per-node") > tasks_per_node:
-        message = (
-            f"sized each node for {plural(tasks_per_node, 'task')}, but some versions of Slurm "
-            "reserve CPUs for all that --ntasks-per-node allows"
+        warnings.append(
+            make_note("slurm.uneven-gpus", source=options["gpus"].source, gpus=_total(gpus))
         )
-        warnings.append(Note(message, source=options["ntasks-per-node"].source))
+    if _number(options, "ntasks-per-node") > tasks_per_node:
+        warnings.append(
+            make_note(
+                "slurm.tasks-per-node",
+                source=options["ntasks-per-node"].source,
+                tasks_per_node=tasks_per_node,
+            )
+        )
     if tasks % nodes:
-        message = f"{tasks} tasks do not divide among {nodes} nodes; sized each for the fullest"
-        assumptions.append(Note(message))
+        assumptions.append(make_note("slurm.uneven-tasks", tasks=tasks, nodes=nodes))
 
     tasks_per_node = tasks_per_node or tasks_per_gpu * _total(gpus) or 1
     cpus = _cpus(options, tasks_per_node, _total(gpus))
@@ -99,17 +101,27 @@ def _nodes(
     if stated := options.get("nodes"):
         least, most = stated.parse(values.parse_nodes)
         if most_tasks and tasks > most * most_tasks:
-            message = f"Slurm refuses {tasks} tasks on {plural(most, 'node')} of {most_tasks} each"
-            warnings.append(Note(f"{message}; ignored --ntasks-per-node", source=stated.source))
+            warnings.append(
+                make_note(
+                    "slurm.tasks-per-node-ignored",
+                    source=stated.source,
+                    tasks=tasks,
+                    most=most,
+                    most_tasks=most_tasks,
+                )
+            )
         nodes = min(max(least, min(implied, most)), tasks or most)
         if least < most:
-            message = f"may have {least} to {most} nodes; assumed {nodes}"
-            assumptions.append(Note(message, source=stated.source))
+            assumptions.append(
+                make_note(
+                    "slurm.fewer-nodes", source=stated.source, least=least, most=most, nodes=nodes
+                )
+            )
         return nodes
     hosts = len(hosts_of(options, "nodelist"))
     implied = max(implied, min(hosts, tasks or hosts))
     if not implied and max(tasks, job_gpus) > 1:
-        assumptions.append(Note("states no --nodes, so Slurm may spread it; assumed one node"))
+        assumptions.append(make_note("slurm.one-node"))
     return implied or 1
 
 
@@ -121,7 +133,7 @@ def _cpus(options: Options, tasks: int, gpus: int) -> int:
 
 
 def _memory(options: Options, cpus: int, gpus: int, warnings: list[Note]) -> int | None:
-    stated = [option for option in options.values() if option.name in flags.MEMORY]
+    stated = [option for option in options.values() if option.name in MEMORY]
     if not stated:
         return None
     option = stated[-1]
@@ -129,8 +141,7 @@ def _memory(options: Options, cpus: int, gpus: int, warnings: list[Note]) -> int
         raise option.error(f"it cannot stand beside --{stated[0].name}; keep one")
     size = option.parse(values.parse_size)
     if option.name == "mem-per-gpu" and not gpus:
-        message = "--mem-per-gpu states no memory, since the script asks for no GPU"
-        warnings.append(Note(message, source=option.source))
+        warnings.append(make_note("slurm.memory-per-absent-gpu", source=option.source))
         return None
     return size * {"mem": 1, "mem-per-cpu": cpus, "mem-per-gpu": gpus}[option.name]
 

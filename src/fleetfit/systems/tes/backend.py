@@ -7,10 +7,19 @@ from pathlib import Path
 from typing import Any
 
 from fleetfit.model.workload import Workload
-from fleetfit.systems.backend import UNDER_WAY, Attempt, Backend, News, State, Status, each
-from fleetfit.systems.backend_settings import Common, Seconds
+from fleetfit.systems.backend import (
+    UNDER_WAY,
+    Attempt,
+    Backend,
+    Common,
+    News,
+    Seconds,
+    State,
+    Status,
+    each,
+)
 from fleetfit.systems.rendering import account_for
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.tes.client import Client, Http, Refused, Task
 from fleetfit.systems.tes.render import task
 from fleetfit.systems.writing import json_text
@@ -50,7 +59,7 @@ class Tes(Backend):
         self._client = Client(settings.url, settings.http)
         self._pages = 1  # that the last list took
 
-    def review(self, workload: Workload, notes: Notes) -> None:
+    def review(self, workload: Workload, notes: RenderNotes) -> None:
         task(workload, self._options, notes)
         account_for(workload, "tes", self._options, notes)
 
@@ -109,7 +118,7 @@ class Tes(Backend):
         await self._client.close()
 
     def _body(self, attempt: Attempt) -> dict[str, Any]:
-        body = task(attempt.workload, self._options, Notes())
+        body = task(attempt.workload, self._options, RenderNotes())
         copy = dict(attempt.workload.env[-1:])
         for executor in body["executors"][1:]:
             executor["env"] = executor.get("env", {}) | copy

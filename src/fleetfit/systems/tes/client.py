@@ -11,8 +11,7 @@ import msgspec
 from msgspec import Meta, Struct
 
 from fleetfit.model.errors import BackendError, Invalid
-from fleetfit.systems.backend import Away
-from fleetfit.systems.backend_settings import Positive, Table
+from fleetfit.systems.backend import Away, Positive, Table
 
 T = TypeVar("T")
 PAGE_SIZE = 2047  # the schema's largest

@@ -3,8 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+from fleetfit.explain import make_note
 from fleetfit.model.devices import DeviceRequest
-from fleetfit.model.notes import Note
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import INSTANCE_TYPE, require
 from fleetfit.model.spelling import did_you_mean
@@ -15,13 +15,13 @@ from fleetfit.model.units import (
     MAX_DEVICES,
     WHOLE,
     parse_number,
-    quoted,
     within,
 )
 from fleetfit.model.workload import Workload, Workloads
-from fleetfit.systems.documents import Node
-from fleetfit.systems.source_file import ReadOptions, SourceFile
+from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.tes.rest import read_rest
+from fleetfit.text.documents import Node
+from fleetfit.text.files import SourceFile
 
 _RESOURCE_KEYS = (
     *("cpu_cores", "ram_gb", "disk_gb", "preemptible", "zones"),
@@ -117,9 +117,9 @@ def _read_task(fallback_name: str, task: Node) -> Workloads:
     ]
     return Workloads(
         [workload],
-        [Note(guess, name, task["resources"].source)] if guess else [],
+        [make_note("tes.gpu-guess", name, task["resources"].source, guess=guess)] if guess else [],
         (
-            Note(f"the {what} {quoted(node.key)} is not counted{advice}", name, node.source)
+            make_note("tes.not-counted", name, node.source, what=what, key=node.key, advice=advice)
             for node, what, advice in unread
         ),
     )

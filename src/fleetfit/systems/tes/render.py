@@ -11,7 +11,7 @@ from fleetfit.model.selectors import INSTANCE_TYPE, OLDER_KEYS
 from fleetfit.model.units import GB, WHOLE
 from fleetfit.model.workload import Workload
 from fleetfit.systems.features import F, selector_feature
-from fleetfit.systems.target import Notes, RenderOptions
+from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.tes.rest import rest_of
 from fleetfit.systems.writing import image_of, json_text, round_up, stated
 
@@ -24,19 +24,19 @@ KEEPS = frozenset(
 PARTLY = {F.GPUS: "with `--tes-gpu-key`", F.SELECTORS: "one machine type, as `VmSize`"}
 
 
-def render(workloads: Sequence[Workload], options: RenderOptions, notes: Notes) -> str:
+def render(workloads: Sequence[Workload], options: RenderOptions, notes: RenderNotes) -> str:
     write = task_resources if options.resources_only else task
     return json_text({workload.name: write(workload, options, notes) for workload in workloads})
 
 
-def task(workload: Workload, options: RenderOptions, notes: Notes) -> dict[str, Any]:
+def task(workload: Workload, options: RenderOptions, notes: RenderNotes) -> dict[str, Any]:
     """The body of `POST /tasks`, for one copy."""
     image, rest = image_of(workload), rest_of(workload)
     if not workload.argv:
         advice = f"give it one with --set '{workload.name}.command=COMMAND'"
         raise Invalid(f"{workload.name} has no command, which TES needs; {advice}", workload.source)
     if workload.entrypoint is not None:
-        notes.warn(workload, "TES has no entrypoint, so a server may still put the image's first")
+        notes.warn(workload, "tes.no-entrypoint")
     notes.carry(workload, *rest.names())
     program = {"command": workload.argv, "env": dict(workload.env), "workdir": workload.workdir}
     executor = {"image": image, **stated(program), **rest.first_executor}
@@ -48,7 +48,9 @@ def task(workload: Workload, options: RenderOptions, notes: Notes) -> dict[str, 
     }
 
 
-def task_resources(workload: Workload, options: RenderOptions, notes: Notes) -> dict[str, Any]:
+def task_resources(
+    workload: Workload, options: RenderOptions, notes: RenderNotes
+) -> dict[str, Any]:
     resources, rest = workload.resources, rest_of(workload)
     for feature, request, limit in (
         (F.CPU_LIMIT, resources.cpu_millis, resources.cpu_limit_millis),
@@ -81,14 +83,14 @@ def _gigabytes(size: int | None) -> float | None:
     return number if Fraction(repr(number)) * GB >= size else nextafter(number, inf)
 
 
-def _gpus(workload: Workload, key: str, notes: Notes) -> dict[str, str]:
+def _gpus(workload: Workload, key: str, notes: RenderNotes) -> dict[str, str]:
     count = sum(each.count for each in workload.resources.devices or () if each.type == GPU)
     if count and not key:
         notes.lose(workload, F.GPUS, "TES has no field for them; name yours with --tes-gpu-key")
     return {key: str(count)} if key and count else {}
 
 
-def _machine(workload: Workload, notes: Notes) -> dict[str, str]:
+def _machine(workload: Workload, notes: RenderNotes) -> dict[str, str]:
     found: dict[str, str] = {}
     for selector in workload.selectors:
         match selector.terms:

@@ -7,7 +7,7 @@ import msgspec
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.workload import Workload
-from fleetfit.systems.documents import Node
+from fleetfit.text.documents import Node
 
 _HINT = "tes.task"
 _FLAGS = ("ignore_error", "ignoreError", "streamable")

@@ -8,8 +8,7 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.systems.nomad.hcl import values
 from fleetfit.systems.nomad.hcl.evaluate import Evaluator, Scope
-from fleetfit.systems.nomad.hcl.syntax import Tree
-from fleetfit.systems.nomad.hcl.trees import branches
+from fleetfit.systems.nomad.hcl.syntax import Tree, branches
 from fleetfit.systems.nomad.hcl.values import Value
 
 T = TypeVar("T")

@@ -1,6 +1,7 @@
 """The value of an HCL expression."""
 
 import operator
+import re
 from collections.abc import Callable, Iterator, Mapping
 from fractions import Fraction
 from math import trunc
@@ -8,10 +9,16 @@ from math import trunc
 from fleetfit.model.errors import Invalid
 from fleetfit.model.units import parse_number, quoted
 from fleetfit.systems.nomad.hcl import functions, values
-from fleetfit.systems.nomad.hcl.conversion import convert
-from fleetfit.systems.nomad.hcl.syntax import HclFile, OverLimit, Tree
-from fleetfit.systems.nomad.hcl.templates import fill
-from fleetfit.systems.nomad.hcl.trees import bare, branches, key_name
+from fleetfit.systems.nomad.hcl.syntax import (
+    HclFile,
+    OverLimit,
+    Splice,
+    Template,
+    Tree,
+    bare,
+    branches,
+    key_name,
+)
 from fleetfit.systems.nomad.hcl.values import Budget, Unknown, Value
 
 Scope = Mapping[str, Value]  # what `for` and `dynamic` have bound
@@ -30,6 +37,11 @@ _ARITHMETIC: dict[str, Callable[[Fraction, Fraction], Value]] = {
 _CONSTANTS = {"true": True, "false": False, "null": None}
 _STEPS = ("get_attr_expr_term", "index_expr_term")
 _PARSE_STEPS = 50  # what it costs to start the parser on a part of a template
+
+SIMPLE = {"string": values.text, "number": values.number, "bool": values.flag}
+
+_DIRECTIVE = re.compile(r"\s*(if|else|endif|for|endfor)\b(.*)", re.DOTALL)
+_FOR_DIRECTIVE = re.compile(r"\s*([\w-]+)\s*(?:,\s*([\w-]+))?\s+in\b(.*)", re.DOTALL)
 
 
 class Evaluator:
@@ -202,3 +214,93 @@ def _element(collection: Value, key: Value) -> Value:
     if not 0 <= values.whole(key) < len(values.items(collection)):
         raise Invalid(f"the list has no element {values.text(key)}")
     return collection[values.whole(key)]
+
+
+def type_name(kind: Tree, file: HclFile) -> str:
+    """`list` for `list(string)`."""
+    kind = bare(kind)
+    kind = branches(kind)[0] if kind.data == "function_call" else kind
+    return file.word(kind) if kind.data == "identifier" else ""
+
+
+def convert(value: Value, kind: Tree, file: HclFile, budget: Budget) -> Value:
+    budget.spend()
+    name = type_name(kind, file)
+    if value is None or name in SIMPLE:
+        return None if value is None else SIMPLE[name](value)
+    parts = branches(bare(kind))
+    inner = branches(parts[-1])[0] if parts and parts[-1].data == "arguments" else None
+
+    def each(item: Value, item_kind: Tree | None) -> Value:
+        return item if item_kind is None else convert(item, item_kind, file, budget)
+
+    if name in ("list", "set"):
+        found = [each(item, inner) for item in values.items(value)]
+        return values.to_set(found) if name == "set" else found
+    if name == "map":
+        return {key: each(item, inner) for key, item in values.mapping(value).items()}
+    if name == "object" and inner and bare(inner).data == "object":
+        entries = list(map(branches, branches(bare(inner))))
+        budget.spend(len(entries))
+        kinds = {key_name(key, file): field_kind for key, field_kind in entries}
+        return {key: each(item, kinds.get(key)) for key, item in values.mapping(value).items()}
+    return value
+
+
+def fill(evaluator: "Evaluator", parts: Template, scope: "Scope") -> Value:
+    if len(parts) == 1 and isinstance(parts[0], Splice) and not parts[0].directive:
+        return evaluator.value(evaluator.parse(parts[0].code), scope)  # "${x}" keeps x's type
+    return _text(evaluator, parts, scope)
+
+
+def _text(evaluator: "Evaluator", parts: Template, scope: "Scope") -> str:
+    pieces = []
+    rest = iter(parts)
+    for part in rest:
+        with evaluator.budget:
+            if isinstance(part, str):
+                pieces.append(evaluator.budget.weigh(part))
+            elif part.directive:
+                pieces += _directed(evaluator, part, rest, scope)
+            else:
+                pieces.append(values.text(evaluator.value(evaluator.parse(part.code), scope)))
+    return "".join(pieces)
+
+
+def _directed(
+    evaluator: "Evaluator", opening: Splice, rest: Iterator[str | Splice], scope: "Scope"
+) -> list[str]:
+    word, code = _directive(opening)
+    body, otherwise = _enclosed(rest, evaluator.budget)
+    if word == "if":
+        holds = values.flag(evaluator.value(evaluator.parse(code), scope))
+        return [_text(evaluator, body if holds else otherwise, scope)]
+    if word == "for" and (loop := _FOR_DIRECTIVE.match(code)):
+        names = list(filter(None, loop.group(1, 2)))
+        scopes = evaluator.bind(names, evaluator.parse(loop[3]), scope)
+        return [_text(evaluator, body, inner) for inner in scopes]
+    raise Invalid(f"a template has a misplaced %{{{word}}}")
+
+
+def _enclosed(rest: Iterator[str | Splice], budget: values.Budget) -> tuple[Template, Template]:
+    """The parts up to the end of the open directive, split at its `else`."""
+    sides: list[Template] = [[]]
+    depth = 1
+    for part in rest:
+        budget.spend()
+        word = _directive(part)[0] if isinstance(part, Splice) and part.directive else ""
+        depth += (word in ("if", "for")) - word.startswith("end")
+        if depth == 0:
+            return sides[0], sides[1] if sides[1:] else []
+        if depth == 1 and word == "else":
+            sides.append([])
+        else:
+            sides[-1].append(part)
+    raise Invalid("a template's %{if} or %{for} is never ended")
+
+
+def _directive(part: Splice) -> tuple[str, str]:
+    match = _DIRECTIVE.match(part.code)
+    if not match:
+        raise Invalid("a template directive must be if or for; write %%{ for the text %{")
+    return match[1], match[2]

@@ -1,0 +1,166 @@
+"""Changes that would save money. Each saving comes from an answer that was worked out.
+
+A small question is asked again. On a big one, the plan's machines keep their loads and change
+type, which gives a saving that is sure but may not be the whole of it.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetfit.answers.quotes import Question, Quoter
+from fleetfit.answers.results import Fleet, Load, Pick
+from fleetfit.answers.retyping import (
+    FIELDS,
+    Bundle,
+    Order,
+    Trim,
+    may_be_rented,
+    near_misses,
+    orders,
+    saving,
+    stated,
+    units_of,
+)
+from fleetfit.explain import because
+from fleetfit.market.market import Market, open_market
+from fleetfit.match.sharing import fuse
+from fleetfit.match.sizing import need_of
+from fleetfit.model.errors import NoFit
+from fleetfit.model.machine import ARM, Machine
+from fleetfit.model.need import Unit
+from fleetfit.model.notes import Reason
+from fleetfit.model.units import format_millis, format_size
+from fleetfit.model.workload import Workload
+
+MOST_TRIMS = 3
+MOST_BUNDLES = 8  # the costliest loads, in which near misses are sought
+LEAST_SAVING = 200  # a saving under one part in this many is not worth a line
+
+
+class Advice(NamedTuple):
+    change: Reason  # such as "worker at 14.9 GiB instead of 16 GiB"
+    flag: Reason  # that makes the change
+    saving_nanos: int  # an hour
+    exact: bool  # else the saving is at least this
+
+
+class _Idea(NamedTuple):
+    change: Reason
+    flag: Reason
+    question: Question
+    trim: Trim | None = None
+
+
+def advise(question: Question, answer: Pick | Fleet, quoter: Quoter | None) -> list[Advice]:
+    """Return the changes that save more than the answer's own gap, the largest saving first.
+
+    `question` has the answer's region alone. Without a `quoter`, nothing is asked again.
+    """
+    is_pick = isinstance(answer, Pick)
+    cost = answer.machine.price_nanos if isinstance(answer, Pick) else answer.cost_nanos
+    if not cost:
+        return []
+    sized, market = open_market(question.workloads, question.catalog, question.options)
+    units = {workload.name: unit for unit in sized.units for workload, _ in unit.members}
+    given = {workload.name: workload for workload in question.workloads}
+    if isinstance(answer, Pick):
+        bound, loads, bundles = cost, [], _pick_bundles(answer, sized.units, given)
+    else:
+        bound, loads = answer.lower_bound_nanos, _changeable(answer, units, bool(quoter))
+        bundles = [_bundle(load, units_of(load, units), given) for load in loads[:MOST_BUNDLES]]
+    rented = [] if quoter else orders(loads, units)
+
+    def allowed(offer: Machine) -> bool:
+        return bool(quoter) or may_be_rented(offer, question.limits)
+
+    def priced(idea: _Idea) -> Advice | None:
+        if not quoter:
+            return Advice(idea.change, idea.flag, _sure_saving(idea, rented, market), False)
+        try:
+            other = quoter(idea.question)
+        except NoFit:
+            return None
+        return other and Advice(idea.change, idea.flag, cost - other.cost_nanos, other.exact)
+
+    # A site's rule changes each need, so a figure that fits is not one that a file could state.
+    trims = [] if market.rule else near_misses(bundles, market, allowed)[:MOST_TRIMS]
+    ideas = [_trim_idea(question, trim) for trim in trims if trim.saving_nanos or not is_pick]
+    # A saving within the gap might be had with no change at all, so it is no advice.
+    least = max(cost - bound, cost // LEAST_SAVING)
+    found = filter(None, map(priced, (*ideas, *_flag_ideas(question))))
+    return sorted((x for x in found if x.saving_nanos > least), key=lambda x: -x.saving_nanos)
+
+
+def _changeable(fleet: Fleet, units: Mapping[str, Unit], replanned: bool) -> list[Load]:
+    """The rented loads, costliest first. Uniform copies change type only in a new plan."""
+    loads = [load for load in fleet.machines if load.cost_nanos and load.workloads]
+    if not replanned:
+        loads = [x for x in loads if not any(units[name].need.uniform for name in x.workloads)]
+    return sorted(loads, key=lambda load: -load.cost_nanos)
+
+
+def _pick_bundles(
+    choice: Pick, units: Sequence[Unit], given: Mapping[str, Workload]
+) -> list[Bundle]:
+    if choice.together and units:
+        units = [fuse(units, one_host=True)]
+    else:
+        running = [workload for workload in choice.workloads if workload.count]
+        largest = (max(running, key=partial(stated, field=field)) for field in FIELDS if running)
+        units = [Unit(need_of(workload), 1, ((workload, 1),)) for workload in largest]
+    return [
+        Bundle(unit.need, [(given[w.name], n) for w, n in unit.members], choice.machine)
+        for unit in units
+    ]
+
+
+def _sure_saving(idea: _Idea, rented: Sequence[Order], market: Market) -> int:
+    """Return what the idea saves if each machine keeps its load and only changes type."""
+    if idea.trim:
+        return idea.trim.saving_nanos
+    asked, spot = idea.question, idea.flag.code == "flag.spot"
+    if not spot:
+        market = Market(asked.catalog, asked.options, market.overhead, market.daemons)
+    return sum(saving(order, market, asked.limits, spot=spot) for order in rented)
+
+
+def _trim_idea(question: Question, trim: Trim) -> _Idea:
+    name, was = trim.workload.name, stated(trim.workload, trim.field)
+    key, show = ("cpus", format_millis) if trim.field == "cpu_millis" else ("memory", format_size)
+    resources = replace(trim.workload.resources, **{trim.field: trim.amount})
+    trimmed = replace(trim.workload, resources=resources)
+    return _Idea(
+        because(f"advice.{key}", name=name, value=trim.amount, was=was),
+        because("flag.set", change=(name, key, show(trim.amount).replace(" ", ""))),
+        question.edited(lambda w: trimmed if w is trim.workload else w),
+        trim,
+    )
+
+
+def _flag_ideas(question: Question) -> Iterator[_Idea]:
+    offers, options = question.catalog.machines, question.options
+    cloud = [m for m in offers if m.cloud and m.name not in question.catalog.asked_for]
+    running = [workload for workload in question.workloads if workload.count]
+    if options.arch is None and any(m.arch == ARM for m in cloud):
+        # Work that is bound to a card or an architecture may need x86 machines beside the others.
+        mixed = any(w.arch or w.resources.devices or w.selectors for w in running)
+        arch = "any" if mixed else ARM
+        arm = replace(question, options=replace(options, arch=arch))
+        yield _Idea(because("advice.arm"), because("flag.arch", arch=arch), arm)
+    if not options.burstable and any(m.burstable for m in cloud):
+        burstable = replace(question, options=replace(options, burstable=True))
+        yield _Idea(because("advice.burstable"), because("flag.burstable"), burstable)
+    if any(m.spot for m in offers) and not all(w.resources.preemptible for w in running):
+        spot = question.edited(
+            lambda w: replace(w, resources=replace(w.resources, preemptible=True))
+        )
+        yield _Idea(because("advice.spot"), because("flag.spot"), spot)
+
+
+def _bundle(load: Load, units: Sequence[Unit], given: Mapping[str, Workload]) -> Bundle:
+    members = [(given[name], copies) for name, copies in load.workloads.items()]
+    parts = [unit.need for unit in units]
+    return Bundle(fuse(units).need, members, load.machine, load.count, parts)

@@ -1,0 +1,231 @@
+"""`pick`: the cheapest single machine type, and how many of it hold every copy."""
+
+from collections import Counter, deque
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+from itertools import islice
+
+from fleetfit.answers.caveats import any_gpu, caveats, homeless, over_limits
+from fleetfit.answers.nofit import adding, no_fit, objections
+from fleetfit.answers.results import Pick
+from fleetfit.explain import because, make_note
+from fleetfit.market.market import (
+    Market,
+    affinity_score,
+    offers_holding,
+    open_market,
+)
+from fleetfit.match.room import Room
+from fleetfit.match.sharing import fuse
+from fleetfit.match.sizing import Sized, need_of
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.errors import Invalid, NoFit
+from fleetfit.model.machine import Machine
+from fleetfit.model.need import Need, Unit
+from fleetfit.model.notes import Note, Reason
+from fleetfit.model.options import DEFAULT_OPTIONS, Options
+from fleetfit.model.spelling import closest
+from fleetfit.model.units import quoted
+from fleetfit.model.workload import Workload
+
+ALTERNATIVES = 3
+
+_PATIENCE = 20  # needs that may fail to fit before a machine counts as full
+
+
+def pick(
+    workloads: Workload | Iterable[Workload],
+    catalog: Catalog,
+    options: Options = DEFAULT_OPTIONS,
+    *,
+    together: bool = False,
+) -> Pick:
+    """Find the cheapest machine type for some work.
+
+    Args:
+        workloads: The work, as `read` returns it.
+        catalog: The types for sale, as `load_catalog` returns them.
+        options: How needs and machines are sized.
+        together: Whether all copies must fit on one machine at once, or each on its own.
+
+    Returns:
+        The type, the next cheapest ones, and what was assumed.
+
+    Raises:
+        NoFit: No type holds the work. The message has the nearest misses.
+        NotConfigured: The catalog has no type to rent.
+        Invalid: No workload has a copy to run, or two have the same name.
+    """
+    sized, market = _question(workloads, catalog, options)
+    units = _units(sized, together)
+    fitting = offers_holding(units, market)
+    machine = next(fitting, None)
+    if machine is None:
+        raise _no_type(sized, market, together)
+    if market.rule and machine.price_nanos is not None:
+        ceiling = machine.price_nanos * max(market.rule.price_factor, Fraction(1))
+        alternatives = tuple(m for m in fitting if (m.price_nanos or 0) <= ceiling)
+    else:
+        alternatives = tuple(islice(fitting, ALTERNATIVES))
+    left = market.usable(machine)
+    return Pick(
+        machine=machine,
+        usable=left.machine,
+        alternatives=alternatives,
+        together=together,
+        workloads=sized.workloads,
+        catalog=catalog,
+        assumptions=(
+            *any_gpu(sized.workloads),
+            *sized.assumptions,
+            *market.assumptions(machine.provider),
+        ),
+        warnings=(
+            *sized.warnings,
+            *catalog.warnings,
+            *(() if machine.price_nanos is None else _passed_over(units, market)),
+            *caveats(sized.units, (machine,)),
+            *over_limits(
+                sized.workloads, [(machine, (w.name for w in sized.workloads if w.count))]
+            ),
+            *homeless(sized.daemons, left.daemons),
+        ),
+    )
+
+
+def _passed_over(units: Sequence[Unit], market: Market) -> Iterator[Note]:
+    """A type without a price comes last, though it may be the cheapest."""
+    if not market.unpriced:
+        return
+    needs = list(dict.fromkeys(unit.need for unit in units))
+    fitting = (
+        m for m in market.unpriced if affinity_score(needs, market.usable(m).machine) is not None
+    )
+    if names := list(islice(dict.fromkeys(m.name for m in fitting), ALTERNATIVES + 1)):
+        some = ", ".join(names[:ALTERNATIVES]) + " and more" * (len(names) > ALTERNATIVES)
+        yield make_note("answer.passed-over", types=some)
+
+
+def _no_type(sized: Sized, market: Market, together: bool) -> NoFit:
+    """Blames one workload where it fits nowhere even alone."""
+    apart = _units(sized, together=False)
+    if together and all(any(offers_holding([unit], market)) for unit in apart):
+        error = no_fit(_units(sized, together), market)
+        return adding(error, because("nofit.fits-apart"))
+    return no_fit(apart, market)
+
+
+def machines_needed(choice: Pick) -> int:
+    """A number of machines of the picked type that holds every copy at once."""
+    if choice.together:
+        return 1
+    copies = [(need_of(workload), workload.count or 0) for workload in choice.workloads]
+    return max(1, first_fit_count(copies, choice.usable))
+
+
+def why_not(
+    workloads: Workload | Iterable[Workload],
+    catalog: Catalog,
+    type_name: str,
+    options: Options = DEFAULT_OPTIONS,
+    *,
+    together: bool = False,
+) -> list[Reason]:
+    """Why one type was not picked: what does not fit on it, or else what beats it."""
+    sized, market = _question(workloads, catalog, options)
+    units = _units(sized, together)
+    named = [m for m in market.offers if m.name.lower() == type_name.lower()]
+    if not named:
+        close = closest(type_name, {m.name for m in market.offers})
+        hint = f"; did you mean {close}?" if close else ""
+        raise Invalid(f"the catalog, as narrowed, has no type {quoted(type_name)}{hint}")
+    offer = min(named, key=lambda m: (len(objections(units, m, market)), m.price_nanos or 0))
+    if found := objections(units, offer, market):
+        return [objection.reason(offer, named=len(units) > 1) for objection in found]
+    best = next(offers_holding(units, market))
+    if best is offer:
+        return [because("answer.is-the-pick", type=offer.name)]
+    if offer.price_nanos is None or best.price_nanos is None:
+        return [because("answer.no-price", type=offer.name, best=best.name)]
+    if extra := offer.price_nanos - best.price_nanos:
+        return [because("answer.dearer", type=offer.name, extra=extra, best=best.name)]
+    return [because("answer.loses-tie", type=offer.name, best=best.name)]
+
+
+def _question(
+    workloads: Workload | Iterable[Workload], catalog: Catalog, options: Options
+) -> tuple[Sized, Market]:
+    sized, market = open_market(workloads, catalog, options)
+    if sized.units or not sized.daemons:
+        return sized, market
+    # With nothing but daemons, the question is which type holds those.
+    alone = sized._replace(units=(fuse(sized.daemons),), daemons=())
+    return alone, Market(catalog, options, market.overhead, ())
+
+
+def _units(sized: Sized, together: bool) -> Sequence[Unit]:
+    if not sized.units:
+        raise Invalid("there is nothing to pick a machine for: no workload has a copy to run")
+    if together:
+        return (fuse(sized.units, one_host=True),)
+    # Each fits alone, so services that would share a card are taken one by one.
+    return [
+        unit if len(unit.members) == 1 and copies == 1 else Unit(need_of(w), copies, ((w, 1),))
+        for unit in sized.units
+        for w, copies in unit.members
+    ]
+
+
+def first_fit_count(copies: Iterable[tuple[Need, int]], machine: Machine) -> int:
+    """Each need must fit on `machine` alone."""
+    left: Counter[Need] = Counter()
+    for need, count in copies:
+        left[need] += count
+
+    def size(need: Need) -> tuple[int, float]:
+        cpu = need.cpu_millis / max(machine.cpu_millis, 1)
+        memory = need.memory_bytes / max(machine.memory_bytes, 1)
+        return sum(request.millis for request in need.devices), max(cpu, memory)
+
+    waiting = deque(sorted(+left, key=size, reverse=True))
+    machines = 0
+    while waiting:
+        room = Room(machine)
+        load: dict[Need, int] = {}
+        # The largest first, and then the smallest into the gaps.
+        for draw, put_back in (
+            (waiting.popleft, waiting.extendleft),
+            (waiting.pop, waiting.extend),
+        ):
+            tried: list[Need] = []
+            misses = 0
+            while waiting and misses < _PATIENCE:
+                tried.append(need := draw())
+                taken = _take(room, need, left[need] - load.get(need, 0))
+                load[need] = load.get(need, 0) + taken
+                misses += load[need] < left[need]
+            put_back(need for need in reversed(tried) if load[need] < left[need])
+        # A need that this machine takes whole has left the queue, and allows no repeat.
+        repeats = min((left[need] // taken for need, taken in load.items() if taken), default=0)
+        if not repeats:  # a MIG slice, which `pick` took as a share of a card
+            return machines + left.total()
+        machines += repeats
+        left.subtract({need: taken * repeats for need, taken in load.items()})
+        if repeats > 1:
+            waiting = deque(need for need in waiting if left[need])
+    return machines
+
+
+def _take(room: Room, need: Need, most: int) -> int:
+    taken = 0
+    while taken < most and (grants := room.fit(need)) is not None:
+        # Copies without devices or limits go in bulk, as there may be millions.
+        step = 1
+        if not (need.devices or need.avoids or need.exclusive or need.max_per_machine):
+            rooms = (room.cpu_millis, room.memory_bytes, room.disk_bytes, room.pods)
+            sizes = (need.cpu_millis, need.memory_bytes, need.disk_bytes, need.pods)
+            fits = (r // s for r, s in zip(rooms, sizes, strict=True) if s and r is not None)
+            step = min((most - taken, *fits))
+        room.take(need, grants, step)
+        taken += step
+    return taken

@@ -1,0 +1,116 @@
+"""The allocator behind `place`, for people who write schedulers."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from fleetfit.answers.place.bindings import Binding
+from fleetfit.answers.place.layout import placement, what_is_free
+from fleetfit.answers.place.nodes import Nodes, Survey, as_inventory, single_nodes
+from fleetfit.answers.place.reasons import OTHER_TYPE, Reasons
+from fleetfit.answers.place.results import Free, Placement
+from fleetfit.explain import say
+from fleetfit.market.overhead import usable
+from fleetfit.match.sizing import need_of, with_defaults
+from fleetfit.model.errors import Invalid
+from fleetfit.model.need import Need
+from fleetfit.model.options import DEFAULT_OPTIONS, Options
+from fleetfit.model.workload import Workload, Workloads
+
+
+class Allocator:
+    """Gives out nodes and devices one copy at a time, and takes them back. Not thread-safe.
+
+    It chooses as `place --order given` does. `expected` is a sample of the work to come, whose
+    counts are its frequencies. Without it, cards are kept usable for tasks that need one GPU.
+
+    Args:
+        nodes: The machines, as `load_nodes` returns them.
+        options: How needs and machines are sized.
+        expected: The sample of work.
+
+    Raises:
+        Invalid: Two nodes have the same name, or there are too many.
+    """
+
+    def __init__(
+        self,
+        nodes: Nodes,
+        options: Options = DEFAULT_OPTIONS,
+        *,
+        expected: Workload | Iterable[Workload] = (),
+    ) -> None:
+        # These load numpy, which `import fleetfit` must not.
+        from fleetfit.answers.place.cluster import Cluster, Policy
+        from fleetfit.answers.place.pools import Pools
+
+        self._options = options
+        machines = single_nodes(as_inventory(nodes))
+        survey = Survey(machines, [usable(machine, options) for machine in machines])
+        mix: Counter[Need] = Counter()
+        for workload in Workloads.of(expected):
+            mix[self._need(workload)] += workload.count or 0
+        self._cluster = Cluster(Policy(Pools(survey), +mix))
+        self._held: dict[Placement, tuple[Need, Binding]] = {}
+        self._issued: Counter[str] = Counter()
+        self._types: dict[str | None, tuple[int, int]] = {}  # by `uniform` key: type and copies
+
+    def allocate(self, workload: Workload) -> Placement | None:
+        """Take room for one copy, or return None if no node has it now."""
+        need, cluster = self._need(workload), self._cluster
+        binding = self._choose(need)
+        if binding is None:
+            return None
+        cluster.take(need, binding)
+        self._count_type(need, binding, 1)
+        node = cluster.survey.machines[binding.node]
+        given = placement(workload, self._issued[workload.name], node, binding.grants)
+        self._issued[workload.name] += 1
+        self._held[given] = need, binding
+        return given
+
+    def release(self, placement: Placement) -> None:
+        """Give back what `allocate` returned. Doing so twice raises `Invalid`."""
+        if not isinstance(placement, Placement):
+            raise Invalid(f"release takes a placement, not {type(placement).__name__}")
+        if placement not in self._held:
+            copy = f"copy {placement.copy} of {placement.workload}"
+            raise Invalid(f"{copy} is not allocated: it was released already, or never given out")
+        need, binding = self._held.pop(placement)
+        self._cluster.release(need, binding)
+        self._count_type(need, binding, -1)
+
+    def free(self) -> dict[str, Free]:
+        """What remains of each node, by its name."""
+        return {room.machine.name: what_is_free(room) for room in self._cluster.rooms}
+
+    def why_not(self, workload: Workload) -> str | None:
+        """Why `allocate` would return None now; None if it would not."""
+        need, cluster = self._need(workload), self._cluster
+        if self._choose(need) is not None:
+            return None
+        return say(Reasons(cluster.survey, cluster.rooms).explain(need, OTHER_TYPE))
+
+    def _need(self, workload: Workload) -> Need:
+        if not isinstance(workload, Workload):
+            given = type(workload).__name__
+            raise Invalid(f"pass one workload, such as read(FILE)[0], not {given}")
+        need = need_of(with_defaults(workload, self._options))
+        if workload.max_per_machine is None:
+            return need
+        # The caller may ask for more copies than `count`, so the cap always binds.
+        return replace(need, max_per_machine=workload.max_per_machine, spread_key=workload.name)
+
+    def _choose(self, need: Need) -> Binding | None:
+        held = self._types.get(need.uniform)
+        return self._cluster.choose(need, self._cluster.survey.of_type(held[0]) if held else None)
+
+    def _count_type(self, need: Need, binding: Binding, change: int) -> None:
+        if need.uniform is not None:
+            _, copies = self._types.pop(need.uniform, (0, 0))
+            if copies + change:
+                self._types[need.uniform] = (
+                    self._cluster.survey.types[binding.node],
+                    copies + change,
+                )

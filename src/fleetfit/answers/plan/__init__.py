@@ -1,0 +1,1 @@
+"""`plan`: from workloads to the solver, and from its solution back to machines."""

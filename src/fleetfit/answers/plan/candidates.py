@@ -1,0 +1,136 @@
+"""What a plan may use: the offers of each region, and the nodes that the user owns."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from operator import attrgetter
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetfit.answers.place.nodes import group_kind, looks_at_ids, machine_type
+from fleetfit.market.market import Market
+from fleetfit.market.overhead import usable
+from fleetfit.match.labels import one_zone_each, rules_on, selects, zone_rules
+from fleetfit.model.errors import Invalid
+from fleetfit.model.machine import Machine
+from fleetfit.model.need import Need
+from fleetfit.model.options import Limits
+from fleetfit.model.selectors import REGION, ZONE
+
+_PLACE = ("region", "zones")
+_HARDWARE = [name for name in Machine.__struct_fields__ if name not in ("price_nanos", *_PLACE)]
+
+
+class Candidate(NamedTuple):
+    """A type, whatever its price in each region, or owned nodes that are alike."""
+
+    machines: tuple[Machine, ...]  # the nodes, or one offer of the type
+    usable: Machine
+    owned: bool
+    quota: int | None
+    pool: Hashable  # candidates with one key share `quota`
+    family: Hashable
+
+
+class Site(NamedTuple):
+    """One region's offers, each with the number of its candidate."""
+
+    provider: str | None
+    region: str | None
+    offers: list[Machine]
+    candidates: list[int]
+
+
+def for_rent(
+    needs: Sequence[Need], market: Market, limits: Limits
+) -> tuple[list[Candidate], list[Site]]:
+    """A type that many regions sell is one candidate, unless some work minds where it runs."""
+    everything = (*needs, *(daemon.need for daemon in market.daemons))
+    picky = [need for need in everything if need.selectors]
+    zones = frozenset(z for need in picky for rule in zone_rules(need) for z in rule.values)
+    minds = any(any(rules_on(need, key)) for need in picky for key in (REGION, ZONE))
+    key = zones, minds, any(need.preemptible for need in needs), limits.max_cpu_millis
+    if key not in market.memo:  # the last is kept, since side answers ask again
+        market.memo = {key: _for_rent(market, *key)}
+    candidates, sites = market.memo[key]
+    return list(candidates), sites
+
+
+def _for_rent(
+    market: Market, zones: frozenset[str], minds: bool, spot: bool, most_cpu: int | None
+) -> tuple[list[Candidate], list[Site]]:
+    hardware = attrgetter(*_HARDWARE, *(_PLACE if minds else ()))
+
+    candidates: list[Candidate] = []
+    known: dict[Hashable, range] = {}
+    sites: dict[tuple[str | None, str | None], Site] = {}
+    for offer in _offers(market, spot, most_cpu):
+        if (numbers := known.get(key := hardware(offer))) is None:
+            pool, first = (offer.provider, offer.name, offer.count), len(candidates)
+            candidates += (
+                Candidate((offer,), left, False, offer.count, pool, offer.name)
+                for left in one_zone_each(market.usable(offer).machine, zones)
+            )
+            numbers = known[key] = range(first, len(candidates))
+        if (site := sites.get(place := (offer.provider, offer.region))) is None:
+            site = sites[place] = Site(*place, [], [])
+        for number in numbers:
+            site.offers.append(offer)
+            site.candidates.append(number)
+    return candidates, _merged(list(sites.values())) or [Site(None, None, [], [])]
+
+
+def _offers(market: Market, spot: bool, most: int | None) -> list[Machine]:
+    priced = [offer for offer in market.offers if offer.price_nanos is not None]
+    if not priced:
+        raise Invalid(
+            f"the catalog ({market.catalog.source}) has no prices, which `plan` needs; "
+            "`pick` works without them, and `place` fits work on machines that you own"
+        )
+    if not spot:
+        priced = [offer for offer in priced if not offer.spot]
+    return priced if most is None else [offer for offer in priced if offer.cpu_millis <= most]
+
+
+def _merged(sites: list[Site]) -> list[Site]:
+    """An offer that names no region, or no provider, is taken to be in each one."""
+
+    def within(vague: Site, site: Site) -> bool:
+        same = vague.provider in (None, site.provider) and vague.region in (None, site.region)
+        return same and vague is not site
+
+    vague = [site for site in sites if site.provider is None or site.region is None]
+    named = [site for site in sites if not any(within(site, other) for other in sites)]
+    for site in named:
+        for part in (part for part in vague if within(part, site)):
+            site.offers.extend(part.offers)
+            site.candidates.extend(part.candidates)
+    return named
+
+
+def owned(nodes: Iterable[Machine], needs: Sequence[Need], market: Market) -> list[Candidate]:
+    """Nodes that no need can tell apart are one candidate."""
+    everything = (*needs, *(daemon.need for daemon in market.daemons))
+    selectors = list(dict.fromkeys(s for need in everything for s in need.selectors))
+    by_id = any(looks_at_ids(request) for need in everything for request in need.devices)
+    alike: dict[Hashable, list[Machine]] = defaultdict(list)
+    for node in nodes:
+        cards = node.devices if by_id else [(group_kind(g), g.free_millis) for g in node.devices]
+        rest = replace(node, name="", count=None, devices=(), labels=(), zones=(), price_nanos=0)
+        verdicts = tuple(selects(selector, node) for selector in selectors)
+        alike[rest, tuple(cards), verdicts, machine_type(node)].append(node)
+    return [
+        Candidate(
+            machines=tuple(members),
+            usable=usable(members[0], market.options, market.daemons).machine,
+            owned=True,
+            quota=sum(map(node_count, members)),
+            pool=number,
+            family=machine_type(members[0]),
+        )
+        for number, members in enumerate(alike.values())
+    ]
+
+
+def node_count(node: Machine) -> int:
+    return 1 if node.count is None else node.count

@@ -1,0 +1,178 @@
+"""From needs and machines to a `Problem`."""
+
+from collections import Counter
+from collections.abc import Sequence
+from functools import cache
+
+import numpy as np
+from msgspec.structs import replace
+
+from fleetfit.answers.plan.candidates import Candidate
+from fleetfit.match.room import Room
+from fleetfit.model.constraints import IDS
+from fleetfit.model.machine import Machine
+from fleetfit.model.need import Need
+from fleetfit.model.options import Limits
+from fleetfit.model.units import WHOLE
+from fleetfit.solver.presolve import (
+    BOUNDLESS,
+    numbered,
+)
+from fleetfit.solver.problem import DEVICES, UNLIMITED, Flags, Ints, Pattern, Problem
+
+
+def formulate(demand: dict[Need, int], candidates: Sequence[Candidate], limits: Limits) -> Problem:
+    """Shapes are the keys of `demand`, and types the `candidates`. A region adds the prices."""
+    needs, counts = list(demand), list(demand.values())
+    machines = [candidate.usable for candidate in candidates]
+    kind, eligible = _eligibility(needs, machines)
+    weights, capacity = _dimensions(needs, counts, machines, kind, eligible)
+    shares = [
+        Counter(r.share_millis for r in need.devices if r.share_millis < WHOLE)
+        if need.devices
+        else {}
+        for need in needs
+    ]
+    rules = (rule for need in needs for request in need.devices for rule in request.where)
+    picks_cards = any(IDS in (rule.left, rule.right) for rule in rules)
+    mixed = np.array([len(m.devices) > 1 or (picks_cards and bool(m.devices)) for m in machines])
+    pool = numbered([candidate.pool for candidate in candidates])
+    quota = np.zeros(int(pool.max()) + 1, dtype=np.int64)
+    quota[pool] = [UNLIMITED if c.quota is None else c.quota for c in candidates]
+
+    @cache
+    def devices_fit(t: int, pattern: Pattern) -> bool:
+        load = [(Need(devices=needs[s].devices, pods=0), copies) for s, copies in pattern]
+        bare = Machine(name="", cpu_millis=0, memory_bytes=0, devices=machines[t].devices)
+        return Room(bare).take_all(load) is None
+
+    return Problem(
+        weights=weights,
+        demand=np.array(counts, dtype=np.int64),
+        kind=kind,
+        per_machine=np.array([_per_machine(need) for need in needs], dtype=np.int64),
+        share=np.array([max(sizes, default=0) for sizes in shares], dtype=np.int64),
+        pieces=np.array([sum(sizes.values()) for sizes in shares], dtype=np.int64),
+        uniform=numbered([None, *(need.uniform for need in needs)])[1:] - 1,
+        conflicts=_conflicts(needs),
+        capacity=capacity,
+        price=np.zeros(len(candidates), dtype=np.int64),
+        eligible=eligible,
+        family=numbered([candidate.family for candidate in candidates]),
+        owned=np.array([candidate.owned for candidate in candidates]),
+        pool=pool,
+        quota=quota,
+        mixed=mixed,
+        uneven_shares=any(len(sizes) > 1 for sizes in shares),
+        confirm=lambda t, held: devices_fit(t, tuple(p for p in held if needs[p[0]].devices)),
+        min_machines=limits.min_machines,
+        max_types=limits.max_types,
+    )
+
+
+def _per_machine(need: Need) -> int:
+    return 1 if need.marks & need.avoids else need.max_per_machine or UNLIMITED
+
+
+def _eligibility(needs: list[Need], machines: list[Machine]) -> tuple[Ints, Flags]:
+    """Ask the matcher once for each kind of need, with its sizes left out."""
+    marks = frozenset().union(*(machine.marks for machine in machines))
+    avoids = frozenset().union(*(machine.avoids for machine in machines))
+    probes = [
+        replace(
+            need,
+            cpu_millis=0,
+            memory_bytes=0,
+            disk_bytes=0,
+            pods=0,
+            marks=need.marks & avoids,
+            avoids=need.avoids & marks,
+            max_per_machine=None,
+            spread_key=None,
+            uniform=None,
+        )
+        for need in needs
+    ]
+    rooms = [Room(machine) for machine in machines]
+    by_devices = numbered([machine.devices for machine in machines])
+    examples = dict(zip(by_devices.tolist(), machines, strict=True))
+    bare = [
+        Room(Machine(name="", cpu_millis=0, memory_bytes=0, devices=examples[i].devices))
+        for i in range(len(examples))
+    ]
+
+    @cache
+    def suits(probe: Need) -> Flags:
+        return np.array([room.fit(probe) is not None for room in rooms])
+
+    rows = []
+    for probe in dict.fromkeys(probes):
+        equipped = np.array([room.fit(Need(devices=probe.devices)) is not None for room in bare])
+        rows.append(equipped[by_devices] & suits(replace(probe, devices=())))
+        if probe.devices:  # whether an unusual GPU was asked for depends on the requests
+            for t in np.flatnonzero(equipped[by_devices]).tolist():
+                if machines[t].opt_in:
+                    rows[-1][t] = rooms[t].fit(probe) is not None
+    # Needs that differ in wording and suit the same machines are one kind.
+    same = numbered([row.tobytes() for row in rows])
+    eligible = np.array(rows)[np.unique(same, return_index=True)[1]]
+    return same[numbered(probes)], eligible
+
+
+def _dimensions(
+    needs: list[Need], counts: list[int], machines: list[Machine], kind: Ints, eligible: Flags
+) -> tuple[Ints, Ints]:
+    """CPU, memory, devices, disk, pods, and slots, of which an exclusive copy takes all."""
+    slots = sum(counts)
+    weights = np.array(
+        [
+            (
+                min(need.cpu_millis, BOUNDLESS),
+                min(need.memory_bytes, BOUNDLESS),
+                sum(request.millis for request in need.devices),
+                min(need.disk_bytes, BOUNDLESS),
+                need.pods,
+                slots if need.exclusive else 1,
+            )
+            for need in needs
+        ],
+        dtype=np.int64,
+    )
+    capacity = np.array(
+        [
+            (
+                machine.cpu_millis,
+                machine.memory_bytes,
+                sum(sum(group.free_millis) for group in machine.devices),
+                BOUNDLESS if machine.disk_bytes is None else machine.disk_bytes,
+                BOUNDLESS if machine.max_pods is None else machine.max_pods,
+                slots,
+            )
+            for machine in machines
+        ],
+        dtype=np.int64,
+    )
+    # Room beyond all that could ever be there is of no use, and leaving it out tightens bounds.
+    wanted = weights.astype(np.float64)
+    wanted[:, DEVICES] = [WHOLE * sum(r.count for r in need.devices) for need in needs]
+    totals = np.zeros((len(eligible), weights.shape[1]))
+    np.add.at(totals, kind, wanted * np.array(counts)[:, None])
+    most = eligible.T @ totals  # exact below 2**53
+    return weights, np.where(most < 2**52, np.minimum(capacity, most), capacity).astype(np.int64)
+
+
+def _conflicts(needs: list[Need]) -> dict[int, tuple[list[int], list[int]]]:
+    """Only marks that keep two different shapes apart: `per_machine` covers a shape's own."""
+    involved = [(s, need) for s, need in enumerate(needs) if need.marks or need.avoids]
+    carried = Counter(mark for _, need in involved for mark in need.marks)
+    avoided = Counter(mark for _, need in involved for mark in need.avoids)
+    parties = Counter(mark for _, need in involved for mark in need.marks | need.avoids)
+    active = sorted(mark for mark in carried if avoided[mark] and parties[mark] > 1)
+    number = {mark: index for index, mark in enumerate(active)}
+    conflicts = {}
+    for shape, need in involved:
+        marks = sorted(number[mark] for mark in need.marks if mark in number)
+        avoids = sorted(number[mark] for mark in need.avoids if mark in number)
+        if marks or avoids:
+            conflicts[shape] = marks, avoids
+    return conflicts

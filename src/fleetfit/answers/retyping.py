@@ -1,0 +1,161 @@
+"""Savings that come from moving the same loads to other types, found without planning again."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetfit.answers.results import Load
+from fleetfit.market.market import Market, offers_holding
+from fleetfit.model.machine import Machine
+from fleetfit.model.need import Need, Unit
+from fleetfit.model.options import Limits
+from fleetfit.model.units import GIB, MIB
+from fleetfit.model.workload import Workload
+
+LEAST_PERCENT = 85  # of a request: a deeper cut is no near miss
+FIELDS = ("memory_bytes", "cpu_millis")
+
+
+class Bundle(NamedTuple):
+    """Work that shares a machine, on each of so many `machines`."""
+
+    need: Need  # of all of it
+    members: Sequence[tuple[Workload, int]]  # as the files state them, with their copies here
+    machine: Machine
+    machines: int = 1
+    parts: Sequence[Need] = ()  # that must each fit alone too, since their sum asks for less
+
+
+class Trim(NamedTuple):
+    workload: Workload
+    field: str
+    amount: int
+    saving_nanos: int  # that changing types alone is sure to give; 0 if copies have to move
+
+
+def stated(workload: Workload, field: str) -> int:
+    """The figure in the file. An assumed one counts as 0, as there is nothing to trim."""
+    needs = workload.resources
+    return (needs.cpu_need if field == "cpu_millis" else needs.memory_need) or 0
+
+
+def near_misses(
+    bundles: Sequence[Bundle], market: Market, allowed: Callable[[Machine], bool]
+) -> list[Trim]:
+    """The most promising first, and one for each workload and field."""
+    sure: dict[tuple[str, str], Trim] = {}
+    hoped: dict[tuple[str, str], Trim] = {}
+    for bundle in bundles:
+        for field in FIELDS:
+            for trim in _trims(bundle, field, market, allowed):
+                found, key = sure if trim.saving_nanos else hoped, (trim.workload.name, field)
+                if other := found.get(key):
+                    saving = trim.saving_nanos + other.saving_nanos
+                    trim = trim._replace(amount=min(trim.amount, other.amount), saving_nanos=saving)
+                found[key] = trim
+    rest = [trim for key, trim in hoped.items() if key not in sure]
+    return sorted(sure.values(), key=lambda trim: -trim.saving_nanos) + rest
+
+
+def _trims(
+    bundle: Bundle, field: str, market: Market, allowed: Callable[[Machine], bool]
+) -> Iterator[Trim]:
+    """For the member that takes the most of `field`, since it needs the smallest cut."""
+    workload, copies = max(bundle.members, key=lambda pair: stated(pair[0], field) * pair[1])
+    each = stated(workload, field)
+    least = each * LEAST_PERCENT // 100
+    others = getattr(bundle.need, field) - each * copies
+
+    def share(machine: Machine, ways: int) -> int:
+        return _round_down((getattr(market.usable(machine).machine, field) - others) // ways, field)
+
+    if not least:
+        return
+    trimmed = replace(bundle.need, **{field: others + least * copies})
+    parts = dict.fromkeys(replace(part, cpu_millis=0, memory_bytes=0) for part in bundle.parts)
+    offers = offers_holding([Unit(need, 1, ()) for need in (trimmed, *parts)], market)
+    offer = next(filter(allowed, offers), bundle.machine)
+    saving = ((bundle.machine.price_nanos or 0) - (offer.price_nanos or 0)) * bundle.machines
+    if offer.price_nanos is not None and saving > 0 and 0 < (amount := share(offer, copies)) < each:
+        yield Trim(workload, field, amount, saving)
+    elif (workload.count or 0) > copies and least <= share(bundle.machine, copies + 1) < each:
+        yield Trim(workload, field, share(bundle.machine, copies + 1), 0)
+
+
+def _round_down(amount: int, field: str) -> int:
+    """To a figure that is easy to type: hundredths of a CPU, tenths of a GiB, or MiB."""
+    if field == "cpu_millis":
+        return amount // 10 * 10
+    return amount * 10 // GIB * GIB // 10 if amount >= 2 * GIB else amount // MIB * MIB
+
+
+class Order(NamedTuple):
+    """All machines of one type. Another type serves if each of `needs` fits on it alone."""
+
+    machine: Machine
+    usable: Machine
+    machines: int
+    needs: Sequence[Need]
+    uses_devices: bool
+
+
+def units_of(load: Load, units: Mapping[str, Unit]) -> list[Unit]:
+    """What one machine holds. `units` has each workload's unit, under the workload's name."""
+    here = {}
+    for name, copies in load.workloads.items():
+        unit = units[name]
+        here[id(unit)] = Unit(unit.need, min(copies, unit.count), unit.members)
+    return list(here.values())
+
+
+def may_be_rented(offer: Machine, limits: Limits) -> bool:
+    """Whether any number of these can join a plan, whatever else is in it."""
+    small_enough = offer.cpu_millis <= (limits.max_cpu_millis or offer.cpu_millis)
+    return offer.count is None and limits.max_types is None and small_enough
+
+
+def orders(loads: Iterable[Load], units: Mapping[str, Unit]) -> list[Order]:
+    by_type: dict[int, list[Load]] = defaultdict(list)
+    for load in loads:
+        by_type[id(load.machine)].append(load)
+    return [_order(alike, [units_of(load, units) for load in alike]) for alike in by_type.values()]
+
+
+def _order(loads: Sequence[Load], contents: Sequence[Sequence[Unit]]) -> Order:
+    def most(field: str) -> int:
+        return max(sum(getattr(u.need, field) * u.count for u in units) for units in contents)
+
+    needs = [unit.need for units in contents for unit in units]
+    kinds = dict.fromkeys((n.devices, n.arch, n.os, n.selectors, n.tolerations) for n in needs)
+    largest = Need(
+        cpu_millis=most("cpu_millis"),
+        memory_bytes=most("memory_bytes"),
+        disk_bytes=most("disk_bytes"),
+        pods=most("pods"),
+        preemptible=all(need.preemptible for need in needs),
+        marks=frozenset().union(*(need.marks for need in needs)),
+        avoids=frozenset().union(*(need.avoids for need in needs)),
+    )
+    # Each kind carries every selector, so that one zone must suit them all.
+    selectors = tuple(dict.fromkeys(selector for kind in kinds for selector in kind[3]))
+    checks = [
+        replace(largest, devices=devices, arch=arch, os=os, selectors=selectors, tolerations=okay)
+        for devices, arch, os, _, okay in kinds
+    ]
+    count = sum(load.count for load in loads)
+    return Order(loads[0].machine, loads[0].usable, count, checks, any(k[0] for k in kinds))
+
+
+def saving(order: Order, market: Market, limits: Limits, *, spot: bool) -> int:
+    """What the cheapest type that serves would save an hour. With `spot`, all is preemptible."""
+    price = order.machine.price_nanos or 0
+    needs = (replace(need, preemptible=True) if spot else need for need in order.needs)
+    offers = offers_holding([Unit(need, 1, ()) for need in needs], market)
+    for offer in takewhile(lambda m: m.price_nanos is not None and m.price_nanos < price, offers):
+        same_cards = market.usable(offer).machine.devices == order.usable.devices
+        if may_be_rented(offer, limits) and (same_cards or not order.uses_devices):
+            return (price - (offer.price_nanos or 0)) * order.machines
+    return 0

@@ -1,0 +1,43 @@
+"""The words for what is assumed of Compose, and warned of."""
+
+WORDS = {
+    "override-not-named": "{override} beside it is not read; name it too, or name the folder",
+    "file-passed-over": "not read, since {reason}; to merge it into {main}, name both",
+    "device-not-gpu": "a device with {what} capability is not a GPU, and is not sized",
+    "unknown-driver": "this driver is not nvidia, amd or cdi; any GPU is taken",
+    "zero-gpus": "a count of 0 gives it no GPU",
+    "generic-resource": "the generic resource {kind:quoted} is not sized",
+    "second-generic-gpu": "only the first generic resource that is a GPU counts",
+    "gpus-not-reserved": (
+        "{what} exposes GPUs and reserves no number, so none is counted; to count {listed}, use"
+        " --set '{name}.{set_key}={listed}'"
+    ),
+    "unknown-constraint": "this placement constraint is not one of Swarm's, and is ignored",
+    "cpus-over-limit": "reserves more CPUs than its limit; the reservation is used",
+    "memory-over-limit": "reserves more memory than its limit; the reservation is used",
+    "unknown-key": "{key!r} is not a Compose key here, and is ignored{advice}",
+    "key-not-modelled": "{problem}",
+    "must-share-host": (
+        "{key} ties it to another container's machine, which a fleet does not keep to; "
+        "`fleetfit pick --together` does"
+    ),
+    "inactive-profiles": "{count:#service is/services are} off and not counted ({detail}){advice}",
+    "unset-variables": "{names} {verb} as empty",
+    "unknown-profile": "no service has the profile {name:quoted}{name2}",
+    "routing-mesh": (
+        "this looks like a Swarm stack, so its ports are taken to be on the routing mesh and "
+        "its copies may share a machine; mode: host keeps them apart"
+    ),
+    "host-port": (
+        "publishes a fixed host port, so each copy gets its own machine; on Swarm's routing "
+        "mesh (mode: ingress) they may share one"
+    ),
+    "limit-over-host": (
+        "Docker will not start it on {machine}, which has fewer CPUs than its limit of "
+        "{limit:millis}; lower the limit, or use --set '{name}.cpus={limit:millis}'"
+    ),
+    "cards-shared": (
+        "Docker lets services that ask for {wanted:millis} GPUs in all share {cards:#card}: "
+        "check that their models fit in memory together."
+    ),
+}

@@ -1,0 +1,25 @@
+"""The words for why devices do not serve a request."""
+
+WORDS = {
+    "none": "no devices available",
+    "not-together": "each device request fits alone, but not all of them together",
+    "unsuitable": "{objections:clauses}",
+    "unhealthy": "{healthy} of {has:#matching card} healthy",
+    "no-share-free": "no matching card has {share:millis} free",
+    "too-few-free": "{free} of {has} matching cards free, not {wanted}",
+    "too-few": "{has:#matching card}, not {wanted}",
+    "too-few-alike": "{has:#matching card} of one model, not {wanted}",
+    "one-in-use": "the matching card in use",
+    "both-in-use": "both matching cards in use",
+    "all-in-use": "all {has} matching cards in use",
+    "memory": "memory is {has:room}, not >= {wanted:size}",
+    "share-memory": "memory is {has:room} in {share:millis} of a card, not >= {wanted:size}",
+    "memory-unknown": "memory is unknown, not >= {wanted:size}",
+    "other-name": "{has} is not {wanted}",
+    "other-model": "model is {has}, not {wanted:or}",
+    "not-set": "{name} is not set",
+    "is-set": "{name} is set, to {has}",
+    "attribute-missing": "{name} is not set, so not {wanted}",
+    "other-unit": "{name} is {has}, which is not comparable with {wanted}; check the unit",
+    "attribute": "{name} is {has}, not {wanted}",
+}

@@ -1,0 +1,25 @@
+"""The words for what is assumed of Docker, and warned of."""
+
+WORDS = {
+    "unlimited-containers": (
+        "{unlimited:#container} without a limit on CPUs or on memory: what it uses of those is "
+        "counted as free"
+    ),
+    "all-amd-gpus": "Docker cannot count AMD GPUs, so it is given all that the host has",
+    "disk-quota": (
+        "its disk became a quota, which overlay2 takes only on XFS with project quotas; "
+        "--no-disk-quota leaves it out"
+    ),
+    "nothing-listed": "no {detail} is listed, so nothing is taken to run",
+    "containers-outside-swarm": "containers that Swarm did not start are not counted",
+    "label-translated": "took the label {key} to be Swarm's {key2}",
+    "node-remark": "{names}: {remark}",
+    "waiting-tasks": "not counted: {waiting:#task} still waiting for room",
+    "unsized-tasks": (
+        "{unsized:#task} without a reservation of CPUs or of memory: what Swarm does not count "
+        "is free"
+    ),
+    "one-of-swarm": "{node} is one node of a Swarm, and is listed alone; a manager lists them all",
+    "no-gpu-listed": "{node} has NVIDIA's runtime and lists no GPU; run `fleetfit nodes` there",
+    "unnamed-gpu": "{node} does not name its GPU model, so work that asks for one avoids it",
+}

@@ -1,0 +1,92 @@
+"""The words for what is assumed of Kubernetes, and warned of."""
+
+WORDS = {
+    "any-namespace": "namespaceSelector is taken as any namespace",
+    "anti-affinity-topology": (
+        "anti-affinity on {key:quoted} is held for machines only: the pods may still share that"
+        " domain"
+    ),
+    "autoscaler-without-target": (
+        "this autoscaler is not applied: {target} was not read, has several roles, or has "
+        "another autoscaler"
+    ),
+    "node-remark": "{names}: {remark}",
+    "waiting-pods": "not counted: {waiting:#pod} still without a node",
+    "no-pods-listed": "no pods are listed, so every node is taken as empty (`{save}` lists them)",
+    "gpu-ids": "Kubernetes chooses a pod's GPUs itself; the ids here only count them",
+    "running-anti-affinity": (
+        "anti-affinity with running pods is held only where the work's own rule selects them, "
+        "and names one label or is a running pod's rule too"
+    ),
+    "cluster-name": "the cluster is named {cluster}; change metadata.name",
+    "no-region": "the plan names no region; add metadata.region",
+    "eksctl-zones": (
+        "the cluster's availabilityZones must include {zones}; eksctl picks them at random "
+        "unless told"
+    ),
+    "counted-once": "left out {count:#object} whose controller is counted already",
+    "gpu-feature-discovery": "nodes have the labels of NVIDIA's GPU feature discovery",
+    "unknown-gpu-product": "{label} is not a known GPU; {gpu_product} must be exactly that",
+    "node-class": "the cluster has an EC2NodeClass named default",
+    "root-volume": "for the work's disk, give the EC2NodeClass a root volume of {volume}Gi or more",
+    "limit-range-not-applied": (
+        "this LimitRange is not applied: no workload is in its namespace, {namespace:quoted}"
+    ),
+    "nothing-rented": "the plan rents nothing, so there are no nodes to describe",
+    "own-order": "Kubernetes places pods in its own order, and may need more nodes than the plan",
+    "spot-nodes-open": (
+        "nothing keeps other work off the spot nodes; taint them, or select on-demand"
+    ),
+    "label-not-given": "selects on {rule}, which these nodes are not given",
+    "anti-affinity-within-render": "its anti-affinity holds among workloads rendered together only",
+    "pod-resources-refused": (
+        "Kubernetes refuses this pod: its containers request more {resource} than the pod itself"
+    ),
+    "pod-refused": "Kubernetes refuses this pod: {problem}",
+    "misplaced-quantity": (
+        "Kubernetes does not read {key:quoted} here; put it in requests or limits"
+    ),
+    "request-without-limit": (
+        "Kubernetes refuses {resource} without an equal limit; counted as requested"
+    ),
+    "small-memory": (
+        "{text:quoted} is next to no memory (a bare number is bytes, and m is a thousandth); use Mi"
+    ),
+    "container-refused": "Kubernetes refuses this container: {problems}",
+    "limit-range-default": "a container that states none gets the LimitRange's {listed}",
+    "runtime-class-not-read": (
+        "the RuntimeClass {name:quoted} was not read, so its overhead is not counted"
+    ),
+    "amount-not-modelled": "{resource} is not modelled: {amount:,} is an amount, not of devices",
+    "nvidia-runtime": "the nvidia runtime exposes GPUs but reserves none",
+    "huge-pages": (
+        "{amount:size} of {resource} a copy must be set aside on top of memory; a Kubernetes "
+        "node is checked for one copy's, and other machines for none"
+    ),
+    "preferred-anti-affinity": "its copies prefer to be apart, so each gets a machine of its own",
+    "kustomization": (
+        "Kustomize's changes are not applied; use: kubectl kustomize DIR | fleetfit plan -"
+    ),
+    "key-set-twice": "{key:quoted} is set twice; the last counts, as it does for kubectl",
+    "no-pods": "this {kind} states no pods, so none is counted",
+    "patch": "{subject} has no containers; skipped as a patch",
+    "ended": "has ended, so it is not counted",
+    "already-running": "runs on a node already; taken as free to move",
+    "hook": (
+        "is a Helm hook ({hook:quoted}), counted as if it ran beside the rest; --skip leaves it out"
+    ),
+    "autoscaled-count": "{remark}",
+    "host-port-target": "each host port leads to the same port of the container",
+    "field-not-modelled": "{problem}",
+    "misspelt-affinity": "Kubernetes does not read {key:quoted}; use {required}",
+    "ray-autoscaler": "Ray's autoscaler adds a container to the head, which is not counted",
+    "ray-submitter": "the pod that submits the job is not counted",
+    "volume-affinity": "a volume's nodeAffinity is not modelled; its pods may be placed elsewhere",
+    "resource-quota": "ResourceQuota is not checked; it may hold some pods back",
+    "vertical-autoscaler": "a VerticalPodAutoscaler changes requests; those stated are used",
+    "unknown-kind": "{detail}",
+    "duplicate-object": "{subject} is also at {origin}; both count",
+    "injected-sidecar": "{injectors} injects a sidecar, which is not counted",
+    "annotation-not-modelled": "{key} is not modelled; {annotations}",
+    "misplaced-key": "Kubernetes does not read {key:quoted} here; check its spelling and indent",
+}

@@ -1,0 +1,23 @@
+"""The words for why `place` leaves a copy over."""
+
+WORDS = {
+    "other-type": "not the type of node that the rest of its job is on",
+    "no-nodes": "there are no nodes",
+    "other-causes": "other causes",
+    "causes": "{headline}: {causes:clauses}",
+    "cause": "{count:#node}: {why}",
+    "no-devices-match": "no devices match request",
+    "no-room": "no node has room",
+    "no-match": "no node matches",
+    "daemon-too-big": "too small for the daemon {daemons:list}",
+    "at-most": "at most {why}",
+    "would-queue": "{why} (some copies fit, so a scheduler would queue these)",
+    "together": "{why} (for {name} together, as they share a card)",
+    "gang": "room for part of a job, whose {gang:,} copies must start together",
+    "uniform-gang": (
+        "room for part of a job, whose {gang:,} copies must start together on one type of node "
+        "(--set '{name}.uniform=false' allows a mix)"
+    ),
+    "daemon-without-room": "no room on {count:#node} that it must run on",
+    "other-cards": "names device {named:list}, and was given {given:list}; change its device_ids",
+}

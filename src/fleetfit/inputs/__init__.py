@@ -1,0 +1,1 @@
+"""Finding files, telling their formats, and the flags that edit what they say."""

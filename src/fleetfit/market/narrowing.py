@@ -1,0 +1,130 @@
+"""The flags that narrow a catalog or change its prices."""
+
+import re
+from collections.abc import Collection, Iterable
+from fnmatch import translate
+from fractions import Fraction
+from math import ceil
+
+from msgspec.structs import replace
+
+from fleetfit.explain import make_note
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.devices import GPU
+from fleetfit.model.errors import Invalid, NotConfigured
+from fleetfit.model.machine import X86, Machine
+from fleetfit.model.notes import Note
+from fleetfit.model.spelling import did_you_mean
+from fleetfit.model.units import WHOLE, decimal_text, parse_number, quoted
+
+
+def matching(glob: str, names: Iterable[str]) -> set[str]:
+    """The names that match one of the comma-separated patterns, in any letter case."""
+    patterns = "|".join(translate(part.strip()) for part in (glob, *glob.split(",")))
+    return set(filter(re.compile(patterns, re.IGNORECASE).match, names))
+
+
+def with_types(catalog: Catalog, types: Collection[str], exclude: Collection[str]) -> Catalog:
+    """Keep what any `--type` matches, less what any `--exclude` matches."""
+    if not types and not exclude:
+        return catalog
+    names = {machine.name for machine in catalog.machines}
+    wanted = {glob: matching(glob, names) for glob in _each(types, names)}
+    unwanted = {glob: matching(glob, names) for glob in _each(exclude, names)}
+    misses = [
+        _miss(flag, glob, names)
+        for flag, found in (("--type", wanted), ("--exclude", unwanted))
+        for glob in found
+        if not found[glob]
+    ]
+    kept = (set().union(*wanted.values()) if types else names).difference(*unwanted.values())
+    if not kept:
+        nothing_wanted = types and not any(wanted.values())
+        cause = misses[0].message if nothing_wanted else "--exclude leaves no type"
+        raise NotConfigured(f"the catalog is empty: {cause}")
+    machines = tuple(machine for machine in catalog.machines if machine.name in kept)
+    usual = {machine.name for machine in machines if not _is_unusual(machine)}
+    asked_for = catalog.asked_for.union(*(hits for hits in wanted.values() if not hits & usual))
+    return replace(
+        catalog,
+        machines=machines,
+        asked_for=asked_for & kept,
+        warnings=(*catalog.warnings, *misses),
+    )
+
+
+def without_obsolete(catalog: Catalog) -> Catalog:
+    """AWS's first families boot only paravirtual Linux images, and no current image is one."""
+    old = "c1.", "m1.", "m2.", "t1."
+    current = (m for m in catalog.machines if not (m.name.startswith(old) and m.provider == "aws"))
+    return replace(catalog, machines=tuple(current))
+
+
+def _each(globs: Iterable[str], names: set[str]) -> list[str]:
+    """`a,b` is two patterns, unless it is some type's name."""
+    return [
+        part.strip() for glob in globs for part in ([glob] if glob in names else glob.split(","))
+    ]
+
+
+def _miss(flag: str, glob: str, names: set[str]) -> Note:
+    families = {name.split(".")[0] + ".*" for name in names} if glob.endswith(".*") else names
+    wider = (
+        f"; did you mean {quoted(g)}?" for g in (f"{glob}.*", f"{glob}*") if matching(g, names)
+    )
+    hint = next(wider, did_you_mean(glob, families)) or "; `fleetfit catalog list` shows the names"
+    return make_note("catalog.no-such-type", flag=flag, glob=glob, hint=hint)
+
+
+def _is_unusual(machine: Machine) -> bool:
+    """Whether a cloud's answer leaves this type out unless it is asked for."""
+    return machine.cloud and (
+        machine.arch != X86
+        or machine.os != "linux"
+        or machine.burstable
+        or machine.gpu_share_millis < WHOLE
+        or any(group.type == GPU and group.vendor != "nvidia" for group in machine.devices)
+    )
+
+
+def with_discounts(catalog: Catalog, discounts: Collection[str]) -> Catalog:
+    """Take each `GLOB=PERCENT` off on-demand prices. Where two match a type, the later wins."""
+    if not discounts:
+        return catalog
+    names = {machine.name for machine in catalog.machines}
+    factors: dict[str, Fraction] = {}
+    assumptions, warnings = [*catalog.assumptions], [*catalog.warnings]
+    for text in discounts:
+        glob, percent = _parse_discount(text)
+        if found := matching(glob, names):
+            factors |= dict.fromkeys(found, 1 - percent / 100)
+            assumptions.append(
+                make_note(
+                    "catalog.discount", percent=decimal_text(percent), glob=glob, count=len(found)
+                )
+            )
+        else:
+            warnings.append(_miss("--discount", glob, names))
+    machines = tuple(
+        replace(machine, price_nanos=ceil(machine.price_nanos * factors[machine.name]))
+        if machine.name in factors and machine.price_nanos and not machine.spot
+        else machine
+        for machine in catalog.machines
+    )
+    return replace(
+        catalog, machines=machines, assumptions=tuple(assumptions), warnings=tuple(warnings)
+    )
+
+
+def _parse_discount(text: str) -> tuple[str, Fraction]:
+    glob, _, figure = text.rpartition("=")
+    try:
+        percent = parse_number(figure.strip().removesuffix("%"))
+    except Invalid:
+        percent = None
+    if not glob.strip() or percent is None or not 0 <= percent <= 100:
+        raise Invalid(
+            f"--discount {quoted(text)} is not GLOB=PERCENT, with a percentage from 0 to 100; "
+            "write it like 'm7i.*=28'"
+        )
+    return glob.strip(), percent

@@ -1,0 +1,153 @@
+"""What the platform, reserves and daemons leave of a machine.
+
+The platforms' formulas are those of the providers' Karpenter integrations and node-size pages,
+which docs/catalogs.md lists.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from fractions import Fraction
+from math import ceil
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetfit.match.devices import all_free, assign
+from fleetfit.match.room import Room, mismatches
+from fleetfit.model.machine import ARM, Machine
+from fleetfit.model.need import Unit
+from fleetfit.model.options import Options
+from fleetfit.model.units import GIB, MIB, WHOLE
+
+_EVICTION = 100 * MIB
+_DEFAULT_PODS = 110
+_CPU_BRACKETS = ((1000, 600), (2000, 100), (4000, 50), (10**9, 25))  # up to, parts in 10,000
+_MEMORY_BRACKETS = (
+    (4 * GIB, 2500),
+    (8 * GIB, 2000),
+    (16 * GIB, 1000),
+    (128 * GIB, 600),
+    (2**60, 200),
+)
+_SHARED_CORE = ("e2-micro", "e2-small", "e2-medium")
+
+
+class Kept(NamedTuple):
+    cpu_millis: int = 0
+    memory_bytes: int = 0
+    max_pods: int | None = None
+
+
+def _brackets(amount: int, brackets: Iterable[tuple[int, int]]) -> int:
+    total = start = 0
+    for end, parts in brackets:
+        total += max(0, min(amount, end) - start) * parts
+        start = end
+    return -(-total // 10_000)
+
+
+def _hypervisor(memory: int, percent: str) -> int:
+    return ceil(memory * Fraction(percent) / 100 / MIB) * MIB
+
+
+def _vm(machine: Machine) -> Kept:
+    return Kept(memory_bytes=machine.memory_bytes - machine.memory_bytes * 95 // 100)
+
+
+def _eks(machine: Machine) -> Kept:
+    pods = machine.max_pods or _DEFAULT_PODS
+    if machine.interfaces and machine.addresses_per_interface:
+        pods = machine.interfaces * (machine.addresses_per_interface - 1) + 2
+    firmware = 64 * MIB if machine.arch == ARM else 0
+    memory = firmware + _hypervisor(machine.memory_bytes - firmware, "7.5")
+    memory += (255 + 11 * pods) * MIB + _EVICTION
+    return Kept(_brackets(machine.cpu_millis, _CPU_BRACKETS), memory, pods)
+
+
+def _gke(machine: Machine) -> Kept:
+    cpu = 1060 if machine.name in _SHARED_CORE else _brackets(machine.cpu_millis, _CPU_BRACKETS)
+    small = machine.memory_bytes <= GIB
+    memory = 255 * MIB if small else _brackets(machine.memory_bytes, _MEMORY_BRACKETS)
+    return Kept(cpu, memory + _hypervisor(machine.memory_bytes, "6.5") + _EVICTION, _DEFAULT_PODS)
+
+
+def _aks(machine: Machine) -> Kept:
+    cpu = _brackets(machine.cpu_millis, ((1000, 600), (2000, 400), (4000, 200), (10**9, 100)))
+    memory = min((20 * _DEFAULT_PODS + 50) * 10**6, machine.memory_bytes // 4)
+    return Kept(cpu, memory + _hypervisor(machine.memory_bytes, "7.5") + _EVICTION, _DEFAULT_PODS)
+
+
+PROFILES: dict[str, Callable[[Machine], Kept]] = {
+    "none": lambda _: Kept(),
+    "vm": _vm,
+    "eks": _eks,
+    "gke": _gke,
+    "aks": _aks,
+}
+MANAGED = "managed"  # stands for the profile of whichever cluster service the provider has
+_MANAGED_KUBERNETES = {"aws": "eks", "gcp": "gke", "azure": "aks"}
+
+
+def profile_for(overhead: str, provider: str | None) -> str:
+    """The profile that applies to one provider."""
+    return _MANAGED_KUBERNETES.get(provider or "", "vm") if overhead == MANAGED else overhead
+
+
+class Usable(NamedTuple):
+    machine: Machine
+    daemons: tuple[str, ...] = ()  # those that run there
+    # Daemons that belong there and do not fit. The machine then takes nothing.
+    crowded_out: tuple[str, ...] = ()
+
+
+def usable(
+    machine: Machine, options: Options, daemons: Sequence[Unit] = (), profile: str = "none"
+) -> Usable:
+    """Owned nodes already state what is usable, so they take the default profile."""
+    kept = PROFILES[profile](machine)
+    cpu = machine.cpu_millis - kept.cpu_millis - options.reserve_cpu_millis
+    memory = machine.memory_bytes - kept.memory_bytes - options.reserve_memory_bytes
+    busy_percent = 100 - options.headroom_percent
+    left = replace(
+        machine,
+        cpu_millis=max(0, cpu * busy_percent // 100),
+        memory_bytes=max(0, memory * busy_percent // 100),
+        max_pods=kept.max_pods if machine.max_pods is None else machine.max_pods,
+    )
+    return _charge(left, daemons) if daemons else Usable(left)
+
+
+def _charge(machine: Machine, daemons: Sequence[Unit]) -> Usable:
+    # A daemon goes wherever its machine does: on spot, and on types that others asked for.
+    room = Room(replace(machine, spot=False, opt_in=()))
+    running, crowded_out = [], []
+    for daemon in daemons:
+        need = daemon.need
+        equipped = assign(need.devices, machine.devices, all_free(machine.devices)) is not None
+        if not equipped or any(mismatches(need, room.machine)):
+            continue
+        if (grants := room.fit(need)) is None:
+            crowded_out.append(daemon.name)
+        else:
+            room.take(need, grants)
+            running.append(daemon.name)
+    devices = tuple(
+        replace(
+            group,
+            instances=tuple(
+                replace(card, in_use=True) if card.healthy and left < WHOLE else card
+                for card, left in zip(group.instances, free, strict=True)
+            ),
+        )
+        for group, free in zip(machine.devices, room.free, strict=True)
+    )
+    left = replace(
+        machine,
+        cpu_millis=room.cpu_millis,
+        memory_bytes=room.memory_bytes,
+        disk_bytes=room.disk_bytes,
+        max_pods=0 if crowded_out else room.pods,
+        devices=devices,
+        marks=frozenset(room.marks),
+        avoids=frozenset(room.avoids),
+    )
+    return Usable(left, tuple(running), tuple(crowded_out))

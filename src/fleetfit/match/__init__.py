@@ -1,0 +1,1 @@
+"""The one matcher: whether a need fits on a machine, and on which devices."""

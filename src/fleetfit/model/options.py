@@ -1,0 +1,51 @@
+"""What a question may set: how needs and machines are sized, and the limits on a fleet."""
+
+from msgspec import Struct
+from msgspec.structs import force_setattr
+
+from fleetfit.model.errors import Invalid
+from fleetfit.model.machine import parse_arch
+from fleetfit.model.units import quoted
+
+OVERHEADS = ("auto", "none", "vm", "eks", "gke", "aks")
+
+
+class Options(Struct, frozen=True, kw_only=True, cache_hash=True):
+    """What `pick`, `plan` and `place` share. Each field is the flag of the same name."""
+
+    overhead: str = "auto"
+    reserve_cpu_millis: int = 0
+    reserve_memory_bytes: int = 0
+    headroom_percent: int = 0  # of each machine's CPUs and memory, left idle
+    default_cpu_millis: int | None = None
+    default_memory_bytes: int | None = None
+    arch: str | None = None  # x86_64, arm64 or "any"; None is x86_64 in a cloud, else any
+    burstable: bool = False
+
+    def __post_init__(self) -> None:
+        if self.overhead not in OVERHEADS:
+            raise Invalid(f"overhead {quoted(self.overhead)} is not one of {', '.join(OVERHEADS)}")
+        if self.arch not in (None, "any"):
+            force_setattr(self, "arch", parse_arch(self.arch or ""))
+        if not 0 <= self.headroom_percent < 100:
+            raise Invalid("headroom must be from 0 to 99 percent")
+        if min(self.reserve_cpu_millis, self.reserve_memory_bytes) < 0:
+            raise Invalid("a reserve cannot be negative")
+
+
+DEFAULT_OPTIONS = Options()
+
+
+class Limits(Struct, frozen=True, kw_only=True):
+    """What keeps a plan one that an operator can run. They bind rented machines."""
+
+    max_types: int | None = None
+    min_machines: int = 0  # owned machines in use count too
+    max_cpu_millis: int | None = None  # of one machine
+
+    def __post_init__(self) -> None:
+        if (self.max_types is not None and self.max_types < 1) or self.min_machines < 0:
+            raise Invalid("max-types must be at least 1, and min-machines at least 0")
+
+
+NO_LIMITS = Limits()

@@ -1,0 +1,1 @@
+"""Column generation, and the methods that build on it."""

@@ -1,0 +1,1 @@
+"""Ways to find and improve fleets without a linear program over patterns."""
