@@ -12,6 +12,7 @@ from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.errors import NoFit
 from fleetfit.model.gpus import common_models
 from fleetfit.model.notes import Note
+from fleetfit.model.order import without
 from fleetfit.model.selectors import OLDER_KEYS, Selector
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import WHOLE, parse_size
@@ -94,7 +95,7 @@ def _skip(workloads: Workloads, globs: Sequence[str]) -> Workloads:
             )
         skipped |= matched
     return Workloads(
-        (workload for workload in workloads if workload.name not in skipped),
+        without(workloads, skipped),
         (note for note in workloads.assumptions if note.workload not in skipped),
         [note for note in workloads.warnings if note.workload not in skipped] + warnings,
     )

@@ -32,8 +32,9 @@ def unique_names(workloads: Workloads) -> Workloads:
                 name = _unused(f"{prefix}/{old}" if prefix else old, taken)
                 items[index] = _renamed(items[index], name)
                 renamed[old, _file(items[index])].append(items[index])
+    everywhere = {old: [items[index] for index in indexes] for old, indexes in namesakes.items()}
     return Workloads(
-        items,
+        (_waiting(item, renamed, everywhere) for item in items),
         (_followed(note, renamed) for note in workloads.assumptions),
         (_followed(note, renamed) for note in workloads.warnings),
     )
@@ -67,6 +68,20 @@ def _unused(wanted: str, taken: Counter[str]) -> str:
 def _renamed(workload: Workload, name: str) -> Workload:
     own_type = workload.system == "fleetfit" and workload.uniform == workload.name
     return replace(workload, name=name, uniform=name if own_type else workload.uniform)
+
+
+def _waiting(
+    workload: Workload,
+    renamed: dict[tuple[str, str], list[Workload]],
+    everywhere: dict[str, list[Workload]],
+) -> Workload:
+    """A name in `after` means the other namesakes of its own file, or else those of every file."""
+    after: list[str] = []
+    for old in workload.after:
+        near, far = renamed.get((old, _file(workload)), []), everywhere.get(old, [])
+        others = [w.name for w in near if w is not workload]
+        after += others or [w.name for w in far if w is not workload or len(far) == 1] or [old]
+    return replace(workload, after=tuple(after)) if after else workload
 
 
 def _followed(note: Note, renamed: dict[tuple[str, str], list[Workload]]) -> Note:

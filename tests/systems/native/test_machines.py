@@ -62,9 +62,7 @@ def machines(text, name="machines"):
 @pytest.mark.parametrize("as_text", [machines_yaml, lambda found: json.dumps(dump_machines(found))])
 def test_every_field_reads_back(as_text):
     same = [f.name for f in fields(Machine) if getattr(FULL, f.name) == getattr(BARE, f.name)]
-    assert same == ["labels_complete", "opt_in"], (
-        "a new field needs a key, and a value in FULL"
-    )
+    assert same == ["labels_complete", "opt_in"], "a new field needs a key, and a value in FULL"
     given = (BARE, replace(FULL, spot=False, price_nanos=123_456_789_012_345), FULL)
     assert machines(as_text(given)) == given
     assert machines(as_text([FULL, BARE])) == (FULL, BARE)
