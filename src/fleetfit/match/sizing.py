@@ -81,6 +81,7 @@ def need_of(workload: Workload) -> Need:
         memory_bytes=resources.memory_need or 0,
         disk_bytes=resources.disk_bytes or 0,
         devices=resources.devices or (),
+        counted=workload.counted,
         preemptible=bool(resources.preemptible),
         arch=workload.arch,
         os=workload.os,

@@ -49,3 +49,38 @@ class Limits(Struct, frozen=True, kw_only=True):
 
 
 NO_LIMITS = Limits()
+
+SCHEDULERS = ("auto", "exact", "kubernetes")
+FAILURES = ("machine", "zone")
+MAX_ZONES = 16
+
+
+class Operation(Struct, frozen=True, kw_only=True):
+    """How a fleet is run, and what it must ride out. Each field is the flag of the same name."""
+
+    scheduler: str = "auto"
+    zones: int | tuple[str, ...] | None = None  # how many, or their names
+    survive: str | None = None
+    surge: bool = False
+
+    def __post_init__(self) -> None:
+        for name, value, known in (
+            ("scheduler", self.scheduler, SCHEDULERS),
+            ("survive", self.survive or FAILURES[0], FAILURES),
+        ):
+            if value not in known:
+                raise Invalid(f"{name} {quoted(value)} is not one of {', '.join(known)}")
+        if not isinstance(self.zones, int | None):
+            names = [self.zones] if isinstance(self.zones, str) else self.zones
+            force_setattr(self, "zones", tuple(dict.fromkeys(names)))
+        if self.zones is not None and not 1 <= (self.zone_count or 0) <= MAX_ZONES:
+            raise Invalid(f"there must be from 1 to {MAX_ZONES} zones")
+        if self.survive == "zone" and self.zone_count == 1:
+            raise Invalid("surviving the loss of a zone takes at least 2 zones")
+
+    @property
+    def zone_count(self) -> int | None:
+        return len(self.zones) if isinstance(self.zones, tuple) else self.zones
+
+
+DEFAULT_OPERATION = Operation()

@@ -11,6 +11,7 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Noted, Source
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import Selector, Toleration
+from fleetfit.model.topology import Scaling, Topology
 from fleetfit.model.units import MAX_COPIES
 
 Kind = Literal["task", "service"]
@@ -55,6 +56,11 @@ class Workload(Struct, frozen=True, kw_only=True):
     # and avoided: see `HostPort`.
     marks: frozenset[str] = frozenset()
     avoids: frozenset[str] = frozenset()
+    topology: Topology = Topology()
+    scaling: Scaling = Scaling()
+    # How many a copy takes of each thing that a machine has so many of, such as attached volumes.
+    counted: tuple[tuple[str, int], ...] = ()
+    waived: tuple[Selector, ...] = ()  # set aside by the user, but a node group must still meet them
 
     image: str | None = None
     entrypoint: tuple[str, ...] | None = None  # replaces the image's own; `command` follows it

@@ -1,0 +1,71 @@
+"""What a workload asks of its cluster as a whole: where its copies stand, and what they claim."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+Domain = Literal["host", "zone"]
+
+# What a machine has so many of, beside its CPUs, memory and devices: see `Workload.counted`.
+VOLUMES = "attached volumes"
+POD_INTERFACES = "vpc.amazonaws.com/pod-eni"
+EFA = "vpc.amazonaws.com/efa"
+NEURON_CORES = "aws.amazon.com/neuroncore"
+HUGE_PAGES = "hugepages-"  # and the size of a page; counted in bytes
+
+
+class PodRule(Struct, frozen=True):
+    """Where a copy may stand, given where the copies of a group stand already.
+
+    `spread` keeps each host or zone within `max_skew` copies of the emptiest one, and
+    `soft-spread` only prefers that. `apart` wants none of the group in the same domain, `near`
+    wants one, and `at-most` allows `max_skew` in all.
+    """
+
+    kind: Literal["spread", "soft-spread", "apart", "near", "at-most"]
+    domain: Domain
+    group: str  # a workload belongs to it if it is among its `Topology.groups` or its marks
+    max_skew: int = 1
+    min_domains: int = 1  # with fewer domains than this, the emptiest counts as holding none
+    honours_taints: bool = False  # a machine whose taints keep the copy off is not a domain
+    honours_selectors: bool = True
+
+
+class Claim(Struct, frozen=True):
+    """A persistent volume. Without a name, each copy has one of its own."""
+
+    size_bytes: int | None  # None where the claim itself was not read
+    name: str | None = None
+    one_machine: bool = True  # it is a disk in one zone, attached to one machine at a time
+
+
+class Topology(Struct, frozen=True, kw_only=True):
+    """How the copies of one workload relate to machines, to zones and to other copies."""
+
+    rules: tuple[PodRule, ...] = ()
+    groups: frozenset[str] = frozenset()
+    spread_by_default: bool = False  # its scheduler prefers to keep its copies apart, unasked
+    claims: tuple[Claim, ...] = ()
+
+    @property
+    def hard_rules(self) -> list[PodRule]:
+        return [rule for rule in self.rules if rule.kind != "soft-spread"]
+
+    @property
+    def is_zonal(self) -> bool:
+        """Whether a volume ties each copy to the zone in which it first ran."""
+        return any(claim.one_machine for claim in self.claims)
+
+
+class Scaling(Struct, frozen=True, kw_only=True):
+    """How the number of copies changes with time."""
+
+    least: int | None = None  # an autoscaler's range
+    most: int | None = None
+    # Extra copies in a rolling update: so many, plus this part of the copies, rounded up.
+    surge: int = 0
+    surge_percent: int = 25
+    runs_per_month: float | None = None  # of a task that runs on a timetable
+
+    def extra_copies(self, copies: int) -> int:
+        return self.surge + -(-copies * self.surge_percent // 100)
