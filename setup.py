@@ -8,7 +8,7 @@ from Cython.Build import cythonize
 from setuptools import Extension, setup
 
 KERNEL = Path("src/fleetfit/solver/kernel")
-JOINED = Path("build/kernel/_compiled")
+JOINED = Path("build/kernel/fleetfit/solver/kernel/_compiled")
 # Fused multiply-add would round differently from Python, and so change answers.
 FLAGS = [] if sys.platform == "win32" else ["-O1", "-g0", "-ffp-contract=off"]
 DIRECTIVES = {
@@ -38,6 +38,7 @@ def join_modules() -> str:
 [kernel] = cythonize(
     Extension("fleetfit.solver.kernel._compiled", [join_modules()], extra_compile_args=FLAGS),
     compiler_directives=DIRECTIVES,
+    include_path=["build/kernel"],  # where Cython looks for the types, by the module's full name
 )
 kernel.optional = True
 setup(ext_modules=[kernel])
