@@ -8,6 +8,7 @@ if TYPE_CHECKING:
     from fleetfit.answers.place.allocator import Allocator
     from fleetfit.answers.place.placing import place
     from fleetfit.answers.plan.planning import plan
+    from fleetfit.answers.schedule.scheduling import schedule
     from fleetfit.catalogs.loading import load_catalog
     from fleetfit.engine.blocking import run
     from fleetfit.engine.running import run_async
@@ -37,6 +38,7 @@ __all__ = [
     "render",
     "run",
     "run_async",
+    "schedule",
 ]
 
 # Each name is imported on first use, so that `pick` does not wait for the solver.
@@ -49,6 +51,7 @@ _HOMES = {
     "answers.place.allocator": "Allocator",
     "answers.place.placing": "place",
     "answers.plan.planning": "plan",
+    "answers.schedule.scheduling": "schedule",
     "solver.params": "Search",
     "model.errors": "BackendError FleetfitError Invalid NoFit NotConfigured",
     "inputs.inventory": "load_nodes",

@@ -19,6 +19,7 @@ from fleetfit.model.errors import FleetfitError, Invalid
 # when it is called, so the overview takes its summaries from here.
 COMMANDS = {
     "plan": "Find the cheapest fleet that runs everything at once.",
+    "schedule": "Find what a batch costs over time, and when it is done.",
     "pick": "Find the cheapest single machine type.",
     "place": "Fit the work on machines that you own, GPU by GPU.",
     "show": "List the workloads that were read, with file and line.",

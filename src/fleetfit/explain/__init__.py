@@ -20,7 +20,15 @@ from fleetfit.explain import selectors
 from fleetfit.model.errors import NoFit
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Note, Reason, Source
-from fleetfit.model.units import GIB, dollars, format_millis, format_size, plural, quoted
+from fleetfit.model.units import (
+    GIB,
+    dollars,
+    format_duration,
+    format_millis,
+    format_size,
+    plural,
+    quoted,
+)
 from fleetfit.model.workload import Workload
 
 MOST_NAMED = 5  # names in a list, before the rest are only counted
@@ -90,6 +98,13 @@ def _some(names: tuple[str, ...]) -> str:
     return ", ".join(names[:MOST_NAMED]) + more
 
 
+def _chain(names: tuple[str, ...]) -> str:
+    if len(names) > 2 * MOST_NAMED:
+        left_out = f"{len(names) - 2 * MOST_NAMED:,} more"
+        names = (*names[:MOST_NAMED], left_out, *names[-MOST_NAMED:])
+    return ", then ".join(names)
+
+
 def _rough_size(size: int) -> str:
     return f"{size / GIB:,.1f} GiB".replace(".0 ", " ") if size > GIB // 2 else format_size(size)
 
@@ -104,6 +119,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "set": lambda change: set_flag(*change),
     "millis": format_millis,
     "size": format_size,
+    "time": format_duration,
     "room": lambda size: format_size(size, down=True),
     "rough": _rough_size,
     "hourly": lambda nanos: f"${dollars(nanos):,.4f}",
@@ -112,6 +128,7 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "selector": selectors.in_words,
     "foreign": selectors.not_applied,
     "some": _some,
+    "chain": _chain,
     "list": _joined(", "),
     "or": _joined(" or "),
     "clauses": _joined("; "),

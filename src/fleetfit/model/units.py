@@ -147,6 +147,12 @@ def format_size(size: int, *, down: bool = False) -> str:
     return f"{size} B"
 
 
+def format_duration(seconds: int) -> str:
+    """`1h 30m 5s`, exactly, and as `parse_duration` reads it."""
+    parts = (seconds // 3600, "h"), (seconds // 60 % 60, "m"), (seconds % 60, "s")
+    return " ".join(f"{count}{unit}" for count, unit in parts if count) or "0s"
+
+
 def exact_size(size: int) -> str:
     """The shortest text that `parse_size` reads back as exactly `size`."""
     units = (("TiB", TIB), ("GiB", GIB), ("GB", GB), ("MiB", MIB), ("MB", 10**6), ("KiB", KIB))

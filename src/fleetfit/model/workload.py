@@ -60,7 +60,9 @@ class Workload(Struct, frozen=True, kw_only=True):
     scaling: Scaling = Scaling()
     # How many a copy takes of each thing that a machine has so many of, such as attached volumes.
     counted: tuple[tuple[str, int], ...] = ()
-    waived: tuple[Selector, ...] = ()  # set aside by the user, but a node group must still meet them
+    waived: tuple[
+        Selector, ...
+    ] = ()  # set aside by the user, but a node group must still meet them
 
     image: str | None = None
     entrypoint: tuple[str, ...] | None = None  # replaces the image's own; `command` follows it

@@ -8,6 +8,9 @@ from typing import Any
 #   read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads
 READERS = {
     "sbatch": "slurm.read",
+    "nextflow": "nextflow.read",  # these three before the formats that any table or JSON may be
+    "sacct": "slurm.accounting",
+    "wfformat": "wfformat.read",
     "nomad": "nomad.read",
     "ecs": "ecs.read",  # before those that would refuse its unquoted placeholders
     "csv": "native.read_csv",
@@ -56,6 +59,9 @@ FLEET_TARGETS = {
     "karpenter": "kubernetes.karpenter",
     "eksctl": "kubernetes.eksctl",
 }
+
+# Each module has render(schedule: Schedule) -> Rendering.
+POOL_TARGETS = {"aws-batch": "aws_batch.render"}
 
 # See `fleetfit.systems.backend` for what each module has.
 BACKENDS = {

@@ -41,7 +41,7 @@ def plan_page(report: plan.PlanReport) -> str:
         [*plan.opening_sections(report, MOST_ROWS)],
         _groups(by_type, "layout"),
         len(loads),
-        [*plan.closing_sections(report, MOST_ROWS), _warnings(report.fleet.warnings)],
+        [*plan.closing_sections(report, MOST_ROWS), warnings_section(report.fleet.warnings)],
     )
 
 
@@ -54,13 +54,13 @@ def layout_page(layout: Layout) -> str:
         drawing = draw(node.machine.name, about, node, sized, style)
         by_use["In use" if node.workloads else "Idle"].append(drawing)
     headline, left_over, *rest = place_sections(layout)
-    warnings = _warnings(layout.warnings)
+    warnings = warnings_section(layout.warnings)
     return _page(
         [headline, left_over], _groups(by_use, "node"), len(layout.nodes), [*rest, warnings]
     )
 
 
-def _warnings(notes: Iterable[Note]) -> Section:
+def warnings_section(notes: Iterable[Note]) -> Section:
     return bullets("Warnings", terminal.folded(notes, MOST_NOTES))
 
 
@@ -78,6 +78,15 @@ def _groups(kinds: dict[str, list[Drawing]], noun: str) -> list[Group]:
 
 
 def _page(opening: list[Section], groups: list[Group], total: int, closing: list[Section]) -> str:
+    return render_page(
+        "page.html", opening, closing, groups=groups, not_drawn=max(total - MOST_DRAWN, 0)
+    )
+
+
+def render_page(
+    template: str, opening: list[Section], closing: list[Section], **drawn: object
+) -> str:
+    """Fill page.html, or a template that extends it, with sections around what is `drawn`."""
     environment = Environment(
         loader=PackageLoader(__package__, "."),
         autoescape=True,
@@ -91,13 +100,12 @@ def _page(opening: list[Section], groups: list[Group], total: int, closing: list
         "bullets": lambda part: isinstance(part, Bullets),
     }
     (_, (headline, *lead)), *rest = opening
-    return environment.get_template("page.html").render(
+    return environment.get_template(template).render(
         headline=headline,
         lead=lead,
         opening=rest,
-        groups=groups,
-        not_drawn=max(total - MOST_DRAWN, 0),
         closing=closing,
+        **drawn,
     )
 
 

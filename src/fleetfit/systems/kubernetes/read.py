@@ -32,12 +32,18 @@ def _is_kustomization(file: SourceFile) -> bool:
 def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
     """All files are one release: an autoscaler or LimitRange in one applies to the others."""
     # Every input passes through `recognises`, so the rest is imported only when it is needed.
+    from fleetfit.systems.kubernetes import argo
     from fleetfit.systems.kubernetes.manifests import manifests
     from fleetfit.systems.kubernetes.release import read_release
 
     overlays = [Source(file.name) for file in files if _is_kustomization(file)]
     documents = [node for file in files if not _is_kustomization(file) for node in file.documents]
-    found = read_release(list(manifests(documents)), options.scale, patches=bool(overlays))
+    objects = list(manifests(documents))
+    found = read_release(
+        [one for one in objects if not argo.is_argo(one)], options.scale, patches=bool(overlays)
+    )
+    if workflows := [one for one in objects if argo.is_argo(one)]:
+        found = Workloads.joined([found, argo.read_workflows(workflows, alone=not found)])
     warnings = [make_note("kubernetes.kustomization", source=source) for source in overlays[:1]]
     warnings += (note for node in documents if node.tag == REPEATED for note in _repeats(node))
     return Workloads(found, found.assumptions, (*warnings, *found.warnings))

@@ -1,0 +1,1 @@
+"""`schedule`: machines rented and returned as batch work needs them."""

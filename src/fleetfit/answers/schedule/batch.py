@@ -1,0 +1,278 @@
+"""A batch as the searches see it: a few shapes of task, and the types worth renting for them."""
+
+from collections import defaultdict
+from collections.abc import Hashable, Iterable, Sequence
+from functools import cached_property
+from itertools import accumulate
+from math import ceil, log
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetfit.answers.schedule.params import LEAST_BILLED_SECONDS, TUNING, Rules
+from fleetfit.answers.schedule.steps import Chain, Step, longest_chain
+from fleetfit.match.room import Room
+from fleetfit.model.machine import Machine
+from fleetfit.model.need import Need
+
+Array = np.ndarray[Any, Any]
+
+CPU, MEMORY, DEVICES = range(3)  # then disk, pods, and seats, of which an exclusive copy takes all
+ENDLESS = 2**60
+_BITS = 62  # of one amount in a packed vector; the highest is its guard
+
+
+class Stock(NamedTuple):
+    """A type at one price, or owned nodes that are alike."""
+
+    machine: Machine
+    usable: Machine
+    price: int  # nano-dollars an hour
+    most: int | None  # that exist, among all stock with this `pool`
+    pool: Hashable
+    nodes: tuple[Machine, ...] = ()
+
+
+class Placed(NamedTuple):
+    """One part of one job, on some host."""
+
+    start: int
+    step: int
+    job: int
+    part: int
+
+
+class Host(Struct, eq=False, gc=False):
+    """One machine from `start` to `end`."""
+
+    stock: int
+    start: int
+    end: int
+    tasks: list[Placed]
+
+
+class Homeless(Exception):
+    """Nothing in stock holds this need."""
+
+    def __init__(self, need: Need) -> None:
+        self.need = need
+
+
+class Batch:
+    """Steps and stock, by number.
+
+    The amounts of a shape or a machine are also packed into one integer, with a guard bit above
+    each, so that `(free - size) & guard == guard` tests them all. What amounts cannot say, such
+    as which cards are free, a `Room` decides.
+    """
+
+    def __init__(self, steps: Sequence[Step], stock: Sequence[Stock], rules: Rules) -> None:
+        self.steps, self.rules = steps, rules
+        needs = list(dict.fromkeys(unit.need for step in steps for unit in step.parts))
+        stock = sorted(stock, key=lambda one: (not one.nodes, one.price, -one.usable.memory_bytes))
+        amounts = np.array([_amounts(need) for need in needs], dtype=np.int64)
+        room = np.array([_room(one.usable) for one in stock], dtype=np.int64).reshape(-1, 6)
+        kinds, suits = _eligibility(needs, stock)
+        kept = _worth_renting(stock, room, suits)
+        self.stock, room, suits = [stock[t] for t in kept], room[kept], suits[:, kept]
+        self.owned = [t for t, one in enumerate(self.stock) if one.nodes]
+        self.prices = np.array([one.price for one in self.stock], dtype=np.float64)
+
+        firsts = [
+            self._first_holders(*pair, room) for pair in zip(amounts, suits[kinds], strict=True)
+        ]
+        if () in firsts:
+            raise Homeless(needs[firsts.index(())])
+        alike = _classes(needs, firsts)
+        shape_of = {needs[n]: shape for shape, members in enumerate(alike) for n in members}
+        self.shapes = [tuple(shape_of[unit.need] for unit in step.parts) for step in steps]
+        self.needs = [needs[members[0]] for members in alike]  # but for their amounts
+
+        # A shape is as large as its largest member. The bound counts it as its smallest.
+        binds = (amounts.sum(axis=0, dtype=float) > 0) & (room < ENDLESS).any(axis=0)
+        binds[:3], binds[5] = True, any(need.exclusive for need in needs)
+        self.amounts = np.array([amounts[members].max(axis=0) for members in alike])[:, binds]
+        self.least = np.array([amounts[members].min(axis=0) for members in alike])[:, binds]
+        self.capacity = room[:, binds]
+        self.suits = suits[kinds[[members[0] for members in alike]]]
+        self.copies = self.copies_of(self.amounts)
+        self.holds: list[list[bool]] = (self.copies > 0).T.tolist()  # by stock, then by shape
+        self.guard = packed([1 << _BITS - 1] * int(binds.sum()))
+        self.sizes = [packed(row) for row in self.amounts.tolist()]
+        self.rooms = [packed(row) | self.guard for row in self.capacity.tolist()]
+        self.fussy = [_bare(need) if _is_fussy(need) else None for need in self.needs]
+
+    def _first_holders(self, amounts: Array, suits: Array, room: Array) -> tuple[int, ...]:
+        """The owned stock that holds a need, and the cheapest type that does."""
+        holders = np.flatnonzero(suits & (room >= amounts).all(axis=1))
+        return tuple(holders[: np.searchsorted(holders, len(self.owned)) + 1].tolist())
+
+    def copies_of(self, amounts: Array) -> Array:
+        """For each shape and stock, no fewer than the copies that one machine holds at once."""
+        wanted = amounts[:, None, :]
+        most = np.where(wanted > 0, self.capacity[None] // np.maximum(wanted, 1), ENDLESS)
+        caps = [1 if n.marks & n.avoids else n.max_per_machine or ENDLESS for n in self.needs]
+        copies: Array = np.minimum(most.min(axis=2), np.array(caps)[:, None]) * self.suits
+        return copies
+
+    def unpacked(self, free: int) -> list[int]:
+        mask = (1 << _BITS - 1) - 1
+        return [free >> _BITS * place & mask for place in range(self.amounts.shape[1])]
+
+    def seconds_by_shape(self, steps: Iterable[int]) -> Array:
+        total = [0] * len(self.needs)
+        for index in steps:
+            for shape in self.shapes[index]:
+                total[shape] += self.steps[index].seconds * self.steps[index].jobs
+        return np.array(total, dtype=np.float64)
+
+    @cached_property
+    def work(self) -> Array:
+        """Seconds of each shape."""
+        return self.seconds_by_shape(range(len(self.steps)))
+
+    @cached_property
+    def longest(self) -> Array:
+        """The longest task of each shape."""
+        longest = [0] * len(self.needs)
+        for step, shapes in zip(self.steps, self.shapes, strict=True):
+            for shape in shapes:
+                longest[shape] = max(longest[shape], step.seconds)
+        return np.array(longest)
+
+    @cached_property
+    def gangs(self) -> list[tuple[int, ...]]:
+        """The shapes of each kind of job that has several parts."""
+        return list(dict.fromkeys(shapes for shapes in self.shapes if len(shapes) > 1))
+
+    @cached_property
+    def tasks(self) -> int:
+        return sum(step.jobs * len(step.parts) for step in self.steps)
+
+    @cached_property
+    def first_jobs(self) -> list[int]:
+        """Where each step begins in a list of all jobs."""
+        return list(accumulate((step.jobs for step in self.steps), initial=0))
+
+    @cached_property
+    def followers(self) -> list[list[int]]:
+        followers: list[list[int]] = [[] for _ in self.steps]
+        for index, step in enumerate(self.steps):
+            for before in step.after:
+                followers[before].append(index)
+        return followers
+
+    @cached_property
+    def tails(self) -> list[int]:
+        """For each step, the longest chain that it begins."""
+        tails = [0] * len(self.steps)
+        for index in reversed(range(len(self.steps))):
+            after = max((tails[later] for later in self.followers[index]), default=0)
+            tails[index] = self.steps[index].span + after
+        return tails
+
+    @cached_property
+    def chain(self) -> Chain:
+        """The chain that no schedule can beat. Only an owned node works from the first second."""
+        at_home = self.copies_of(self.least)[:, self.owned].max(axis=1, initial=0).tolist()
+        boot = self.rules.boot_seconds
+        waits = [0 if all(at_home[s] for s in shapes) else boot for shapes in self.shapes]
+        return longest_chain(self.steps, waits)
+
+    @cached_property
+    def is_loose(self) -> bool:
+        """Whether every task may run at any time, and on any type that holds it."""
+        return not any(need.uniform for need in self.needs) and all(
+            not step.after and len(step.parts) == 1 and step.at_once >= step.jobs
+            for step in self.steps
+        )
+
+    def boot(self, stock: int) -> int:
+        return 0 if self.stock[stock].nodes else self.rules.boot_seconds
+
+    def cost(self, hosts: Iterable[Host]) -> int:
+        """In nano-dollars times 3,600, which keeps a second's price whole."""
+        return sum(
+            self.stock[host.stock].price * max(host.end - host.start, LEAST_BILLED_SECONDS)
+            for host in hosts
+        )
+
+
+def finish_of(hosts: Iterable[Host]) -> int:
+    return max(host.end for host in hosts)
+
+
+def _amounts(need: Need) -> tuple[int, ...]:
+    devices = sum(request.millis for request in need.devices)
+    seats = ENDLESS if need.exclusive else 1
+    return need.cpu_millis, need.memory_bytes, devices, need.disk_bytes, need.pods, seats
+
+
+def _room(machine: Machine) -> tuple[int, ...]:
+    devices = sum(sum(group.free_millis) for group in machine.devices)
+    stated = machine.cpu_millis, machine.memory_bytes, devices, machine.disk_bytes, machine.max_pods
+    return *(ENDLESS if amount is None else max(amount, 0) for amount in stated), ENDLESS
+
+
+def packed(amounts: Sequence[int]) -> int:
+    """Return the amounts as one integer: see `Batch`."""
+    return sum(amount << _BITS * place for place, amount in enumerate(amounts))
+
+
+def _bare(need: Need) -> Need:
+    return replace(need, cpu_millis=0, memory_bytes=0, disk_bytes=0)
+
+
+def _is_fussy(need: Need) -> bool:
+    return bool(need.devices or need.marks or need.avoids or need.max_per_machine or need.counted)
+
+
+def _eligibility(needs: Sequence[Need], stock: Sequence[Stock]) -> tuple[Array, Array]:
+    """Ask the matcher once for each kind of need, with its sizes left out."""
+    kinds: dict[Need, int] = {}
+    probes = (replace(_bare(n), max_per_machine=None, spread_key=None, uniform=None) for n in needs)
+    numbers = [kinds.setdefault(probe, len(kinds)) for probe in probes]
+    rooms = [Room(one.usable) for one in stock]
+    suits = [[room.fit(probe) is not None for room in rooms] for probe in kinds]
+    return np.array(numbers), np.array(suits, dtype=np.bool_)
+
+
+def _worth_renting(stock: Sequence[Stock], room: Array, suits: Array) -> list[int]:
+    """Leave out each type that one no dearer can always stand in for. `stock` is by price."""
+    kept: list[int] = []
+    endless: dict[Hashable, list[int]] = defaultdict(list)
+    cpus = np.array([one.machine.cpu_millis for one in stock])
+    for t, one in enumerate(stock):
+        rivals = endless[one.usable.devices]
+        better = (room[rivals] >= room[t]).all(axis=1) & (suits.T[rivals] >= suits[:, t]).all(
+            axis=1
+        )
+        if suits[:, t].any() and (one.nodes or not (better & (cpus[rivals] <= cpus[t])).any()):
+            kept.append(t)
+            rivals += [t] if one.most is None else []
+    return kept
+
+
+def _classes(needs: Sequence[Need], firsts: Sequence[Hashable]) -> list[list[int]]:
+    """Group needs of nearly one size, as finely as the limit on shapes allows.
+
+    Members share their first holders, so that the largest of each amount still fits there.
+    """
+    if len(needs) <= TUNING.most_shapes:
+        return [[index] for index in range(len(needs))]
+    kinds: dict[Hashable, int] = {}
+    kind = [
+        kinds.setdefault(key, len(kinds)) for key in zip(map(_bare, needs), firsts, strict=True)
+    ]
+    sizes = np.log2(np.array([(n.cpu_millis, n.memory_bytes, n.disk_bytes) for n in needs]) + 0.5)
+    for doublings in range(ceil(log(128, 1.5)) + 1):
+        keys = np.column_stack([kind, np.ceil(sizes * 128 / 1.5**doublings)]).astype(np.int64)
+        _, numbers = np.unique(keys, axis=0, return_inverse=True)
+        if numbers.max() < TUNING.most_shapes:
+            break
+    classes = defaultdict(list)
+    for index, number in enumerate(numbers.ravel().tolist()):
+        classes[number].append(index)
+    return list(classes.values())

@@ -1,0 +1,94 @@
+"""A cost that no schedule can beat.
+
+A linear program shares each shape's hours among the types that hold it. It buys each type for as
+long as its CPUs, memory and devices are taken, as its copies of any one shape need, and as the
+longest chain runs there, since a chain's steps never overlap. Start-up is added afterwards.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetfit.answers.schedule.batch import ENDLESS, Array, Batch
+from fleetfit.answers.schedule.params import LEAST_BILLED_SECONDS
+from fleetfit.model.units import NANOS
+from fleetfit.solver.program import INFINITY, Program
+from fleetfit.solver.state import Meter
+
+_TOLERANCE = 1e-6  # of the program's answer, which the bound gives up
+_WORTH_A_ROW = 1.01  # how much whole copies must add to what their amounts take
+
+
+class Relaxed(NamedTuple):
+    cost: float  # of the working time alone, in the unit of `Batch.cost`; infinite if impossible
+    values: Array  # what one more second of each shape would add
+
+
+def relax(batch: Batch, deadline: int | None, *, for_values: bool = False) -> Relaxed:
+    """Solve the program. The deadline limits only stock that has a count.
+
+    `for_values` leaves out the chain, and owned nodes where a type will do, as both hide prices.
+    """
+    copies, owned = batch.copies_of(batch.least), len(batch.owned)
+    if for_values:
+        copies[copies[:, owned:].any(axis=1), :owned] = 0
+    # The chain counts for one task at a time, through all the waves of each of its steps.
+    chained = np.zeros(len(batch.needs))
+    for index in () if for_values else batch.chain.steps:
+        chained[batch.shapes[index][0]] += batch.steps[index].span
+    scale = batch.work.sum() / 1000
+    demand = np.concatenate([batch.work - chained, chained]) / scale
+    shapes, dimensions = batch.least.shape
+    lower, upper = demand.tolist(), [INFINITY] * len(demand)
+
+    def row(most: float = 0) -> int:
+        lower.append(-INFINITY)
+        upper.append(most)
+        return len(lower) - 1
+
+    costs: list[float] = []
+    columns = []
+    for t, stock in enumerate(batch.stock):
+        held = np.flatnonzero(copies[:, t])
+        shares = batch.least[held] / _reachable(batch.capacity[t], batch.least[held])
+        rows = [row() for _ in range(dimensions + 1)]
+        for s, share in zip(held.tolist(), shares.tolist(), strict=True):
+            column = [(r, part) for r, part in zip(rows, share, strict=False) if part > 1e-9]
+            if max(share) * copies[s, t] * _WORTH_A_ROW < 1 and copies[s, t] < ENDLESS // 2:
+                rows.append(row())
+                column.append((rows[-1], 1 / copies[s, t]))
+            columns.append([(s, 1.0), *column])
+            if chained[s]:
+                columns.append([(shapes + s, 1.0), (rows[dimensions], 1.0), *column])
+        hours = [(r, -1.0) for r in rows]
+        if stock.most is not None and deadline is not None:
+            hours.append((row(stock.most * max(deadline - batch.boot(t), 0) / scale), 1.0))
+        costs += [0.0] * (len(columns) - len(costs)) + [stock.price / NANOS]
+        columns.append(hours)
+    program = Program(Meter(), lower, upper)
+    program.add_sparse(costs, columns)
+    if (answer := program.solve()) is None:
+        return Relaxed(np.inf, np.zeros(shapes))
+    cost = max(answer.objective - _TOLERANCE, 0) * (1 - _TOLERANCE) * scale * NANOS
+    return Relaxed(cost, np.maximum(answer.duals[:shapes], 0) * NANOS)
+
+
+def _reachable(capacity: Array, amounts: Array) -> Array:
+    """Room that no sum of these amounts can take counts for nothing."""
+    unit = np.maximum(np.gcd.reduce(amounts, axis=0), 1)
+    reachable: Array = np.maximum(capacity // unit * unit, 1)
+    return reachable
+
+
+def lower_bound(batch: Batch, relaxed: Relaxed, deadline: int | None) -> float:
+    """Add start-up to the working time, in the unit of `Batch.cost`.
+
+    A machine that must end by the deadline spends at least `boot / deadline` of its bill starting.
+    And the shape whose cheapest type is dearest starts one such machine at the least.
+    """
+    boot, holds = batch.rules.boot_seconds, batch.copies_of(batch.least) > 0
+    dearest = float(np.where(holds, batch.prices, np.inf).min(axis=1).max())
+    bounds = [relaxed.cost + dearest * boot, dearest * LEAST_BILLED_SECONDS]
+    if deadline is not None and deadline > boot:
+        bounds.append(relaxed.cost * deadline / (deadline - boot))
+    return max(bounds)

@@ -1,0 +1,235 @@
+"""Tasks that wait for nothing, packed machine by machine.
+
+Each machine starts with the longest task that is left. Several types are filled on trial, and the
+one that gives the most value for its bill is kept. A task's value is its time at its shape's price
+in the bound. Then a few wasteful machines at a time are emptied and filled again.
+"""
+
+from bisect import bisect_left, insort
+from collections import Counter
+from collections.abc import Hashable, Iterable, Sequence
+from heapq import heappop, heappush
+from random import Random
+
+import numpy as np
+
+from fleetfit.answers.schedule.batch import ENDLESS, Array, Batch, Host, Placed
+from fleetfit.answers.schedule.params import LEAST_BILLED_SECONDS, TUNING
+from fleetfit.answers.schedule.simulation import Grants, Seat
+
+_Task = tuple[int, int, int]  # seconds, step and job
+
+_AS_GOOD = 0.995  # of the last machine's yield, at which the next is of the same type untried
+_RANKING_EFFORT = 3  # of ranking the shapes for one amount of room, in tasks placed
+
+
+def fill(
+    batch: Batch, deadline: int, values: Array, effort: float, goal: float
+) -> list[Host] | None:
+    """Return the cheapest hosts found within `effort`, or the first within `goal`."""
+    random = Random(0)
+    # A shape that rides free in the bound must still be worth taking.
+    alone = np.where(batch.copies > 0, (batch.prices + 1) / np.maximum(batch.copies, 1), np.inf)
+    rentable = alone[:, len(batch.owned) :].min(axis=1, initial=np.inf)
+    alone = np.where(np.isfinite(rentable), rentable, batch.prices.max() + 1)
+    values = 0.9 * values + 0.1 * alone
+    filler = _Filler(batch, deadline, values)
+    tasks = [(i, job) for i, step in enumerate(batch.steps) for job in range(step.jobs)]
+    hosts = filler.pack(tasks, [], hurry=effort)
+    for _ in range(TUNING.most_refills):
+        if hosts is None or filler.effort >= effort or batch.cost(hosts) <= goal:
+            break
+        filler.value_at(values)
+        wasteful = sorted(hosts, key=lambda host: filler.waste(host) * -random.random())
+        chosen = {*wasteful[: random.randint(1, 5)], *random.sample(hosts, min(len(hosts), 2))}
+        kept = [host for host in hosts if host not in chosen]
+        tasks = [(task.step, task.job) for host in hosts if host in chosen for task in host.tasks]
+        filler.value_at(values * [random.uniform(0.9, 1.1) for _ in values], random)
+        new = filler.pack(tasks, kept, hurry=effort)
+        if new is not None and batch.cost(new) <= batch.cost(chosen):
+            hosts = kept + new
+    return hosts
+
+
+class _Filler:
+    def __init__(self, batch: Batch, deadline: int, values: Array) -> None:
+        self.batch, self.deadline = batch, deadline
+        self.effort = 0
+        self.left: list[list[_Task]] = []  # by shape, with the longest last
+        self.value_at(values)
+
+    def value_at(self, values: Array, random: Random | None = None) -> None:
+        self.prices, self.random = values, random
+        self.values: list[float] = values.tolist()
+        self.rankings: dict[int, list[int]] = {}
+
+    def waste(self, host: Host) -> float:
+        self.effort += len(host.tasks) // 20
+        return max(self.batch.cost([host]) - self._worth(host), 0)
+
+    def pack(
+        self, tasks: Iterable[tuple[int, int]], kept: Sequence[Host], hurry: float
+    ) -> list[Host] | None:
+        """Hosts for `tasks` beside those `kept`. Past the effort `hurry`, fewer types are tried."""
+        batch = self.batch
+        self.left = [[] for _ in batch.needs]
+        for step, job in tasks:
+            self.left[batch.shapes[step][0]].append((batch.steps[step].seconds, step, job))
+        for queue in self.left:
+            queue.sort()
+        hosts: list[Host] = []
+        used = _Used(batch, kept)
+        for stock in batch.owned:
+            while used.allows(stock) and (host := self._filled(stock, self.deadline)).tasks:
+                hosts.append(used.add(host))
+        last: tuple[int, int, float] | None = None
+        while any(self.left):
+            seed = max(range(len(self.left)), key=lambda shape: self.left[shape][-1:])
+            if last and used.allows(last[0]) and batch.holds[last[0]][seed]:
+                host = self._filled(last[0], last[1], seed)
+                if self._yield(host) >= last[2] * (_AS_GOOD if self.effort < hurry else 0.97):
+                    hosts.append(used.add(host))
+                    continue
+                self._undo(host)
+            last = self._choose(seed, used, TUNING.most_trials if self.effort < hurry else 3)
+            if last is None:
+                return None
+            hosts.append(used.add(self._filled(last[0], last[1], seed)))
+        return hosts
+
+    def _choose(self, seed: int, used: "_Used", trials: int) -> tuple[int, int, float] | None:
+        """The stock and the end of the best machine for the longest task, and its yield."""
+        boot = self.batch.rules.boot_seconds
+        longest = self.left[seed][-1][0]
+        if boot + longest > self.deadline:
+            return None
+        best: tuple[int, int, float] | None = None
+        for stock, rate, hope in self._promising(seed, used)[:trials]:
+            if best and hope <= best[2]:
+                break
+            end = self.deadline
+            for _ in range(2):
+                host = self._filled(stock, end, seed)
+                self._undo(host)
+                if not best or self._yield(host) > best[2]:
+                    best = stock, end, self._yield(host)
+                # If its work ran out, try it again for just as long as that work keeps it full.
+                end = boot + max(longest, round(self._worth(host) / rate * 1.01))
+                if end > 0.97 * host.end:
+                    break
+        return best
+
+    def _promising(self, seed: int, used: "_Used") -> list[tuple[int, float, float]]:
+        """Types that hold `seed`, best first, each with its value a second and its best yield."""
+        batch, boot = self.batch, self.batch.rules.boot_seconds
+        counts = np.array([len(queue) for queue in self.left])
+        # A sample of each queue is enough to tell how much work is left.
+        means = [np.mean([t[0] for t in q[:: len(q) // 16 + 1]]) if q else 0 for q in self.left]
+        stocks = np.flatnonzero(batch.copies[seed])
+        stocks = stocks[stocks >= len(batch.owned)]
+        free = batch.capacity[stocks] - batch.amounts[seed]
+        rates = np.full(len(stocks), self.values[seed])
+        spare = np.minimum(counts[:, None], batch.copies[:, stocks])
+        spare[seed] -= 1
+        every = np.arange(len(stocks))
+        for _ in range(8):  # each round gives half the room that is left to the best shape
+            room = np.minimum(self._copies(free), spare)
+            shapes = (room * self.prices[:, None]).argmax(axis=0)
+            taken = (room[shapes, every] + 1) // 2
+            free = free - batch.amounts[shapes] * taken[:, None]
+            spare[shapes, every] -= taken
+            rates += self.prices[shapes] * taken
+        rates += (np.minimum(self._copies(free), spare) * self.prices[:, None]).max(axis=0)
+        worth = (counts * np.array(means) * self.prices) @ (batch.copies[:, stocks] > 0)
+        seconds = np.clip(worth / rates, self.left[seed][-1][0], self.deadline - boot)
+        bills = (batch.prices[stocks] + 1) * np.maximum(boot + seconds, LEAST_BILLED_SECONDS)
+        hopes = np.minimum(rates * seconds, np.maximum(worth, 1)) / bills
+        order = hopes * (1 - 1e-4 * np.log(batch.prices[stocks] + 1))  # of equals, the smaller
+        if self.random:
+            order = order * [self.random.uniform(0.97, 1) for _ in order]
+        self.effort += 100 + len(stocks) * len(counts) // 8
+        found = zip(stocks.tolist(), rates.tolist(), (hopes * 1.02).tolist(), strict=True)
+        ranked = sorted(zip((-order).tolist(), found, strict=True))
+        return [one for _, one in ranked if used.allows(one[0])]
+
+    def _copies(self, free: Array) -> Array:
+        """How many of each shape fit in each row of `free`."""
+        wanted = self.batch.amounts[:, None, :]
+        most: Array = np.where(wanted > 0, free[None] // np.maximum(wanted, 1), ENDLESS).min(axis=2)
+        return most
+
+    def _ranking(self, free: int) -> list[int]:
+        """The shapes that fit in `free`. The first would fill it with the most value."""
+        copies = self._copies(np.array([self.batch.unpacked(free)]))[:, 0]
+        worth = np.minimum(copies, self.batch.tasks) * self.prices**1.02
+        ranking: list[int] = np.argsort(-worth)[: np.count_nonzero(copies)].tolist()
+        self.rankings[free] = ranking
+        self.effort += _RANKING_EFFORT
+        return ranking
+
+    def _filled(self, stock: int, end: int, seed: int | None = None) -> Host:
+        """Fill one machine until `end`: whenever there is room, with the longest task that fits."""
+        seat, left, rankings = Seat(self.batch, stock, 0), self.left, self.rankings
+        host, now = seat.host, seat.up
+        running: list[tuple[int, int, int, Grants]] = []
+        shapes = None if seed is None else [seed]
+        while True:
+            if shapes is None and (shapes := rankings.get(seat.free)) is None:
+                shapes = self._ranking(seat.free)
+            for shape in shapes:
+                queue = left[shape]
+                if queue and now + queue[0][0] <= end and (grants := seat.take(shape)) is not None:
+                    seconds, step, job = queue.pop(bisect_left(queue, (end - now + 1,)) - 1)
+                    host.tasks.append(Placed(now, step, job, 0))
+                    heappush(running, (now + seconds, len(host.tasks), shape, grants))
+                    break
+            else:
+                if not running:
+                    break
+                now = running[0][0]
+                while running and running[0][0] == now:
+                    seat.release(*heappop(running)[2:])
+            shapes = None
+        host.end = now
+        self.effort += len(host.tasks) + 2
+        return host
+
+    def _undo(self, host: Host) -> None:
+        batch = self.batch
+        for _, step, job, _ in reversed(host.tasks):
+            insort(self.left[batch.shapes[step][0]], (batch.steps[step].seconds, step, job))
+
+    def _worth(self, host: Host) -> float:
+        steps, shapes, values = self.batch.steps, self.batch.shapes, self.values
+        return sum(values[shapes[task[1]][0]] * steps[task[1]].seconds for task in host.tasks)
+
+    def _yield(self, host: Host) -> float:
+        return self._worth(host) / (self.batch.cost([host]) + host.end)
+
+
+class _Used:
+    """What hosts that all start at once take of the counts, the quotas and the limit on types."""
+
+    def __init__(self, batch: Batch, hosts: Iterable[Host]) -> None:
+        self.batch = batch
+        self.pools, self.types = Counter[Hashable](), set[int]()
+        self.cpu_millis = self.gpus = 0
+        for host in hosts:
+            self.add(host)
+
+    def add(self, host: Host) -> Host:
+        stock = self.batch.stock[host.stock]
+        self.pools[stock.pool] += 1
+        if not stock.nodes:
+            self.types.add(host.stock)
+            self.cpu_millis += stock.machine.cpu_millis
+            self.gpus += stock.machine.gpus
+        return host
+
+    def allows(self, number: int) -> bool:
+        stock, rules = self.batch.stock[number], self.batch.rules
+        if stock.most is not None and self.pools[stock.pool] >= stock.most:
+            return False
+        spare_type = number in self.types or len(self.types) < (rules.max_types or ENDLESS)
+        within = spare_type and rules.allows(stock.machine, self.cpu_millis, self.gpus)
+        return bool(stock.nodes) or within

@@ -1,0 +1,185 @@
+"""The cheapest schedule for a deadline, and the curve of cost against time."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from math import ceil, inf
+from typing import NamedTuple
+
+from fleetfit.answers.schedule.batch import Batch, Host, finish_of
+from fleetfit.answers.schedule.bound import Relaxed, lower_bound, relax
+from fleetfit.answers.schedule.filling import fill
+from fleetfit.answers.schedule.params import TUNING
+from fleetfit.answers.schedule.pools import Layout, Spent, layouts, smallest_size
+from fleetfit.answers.schedule.simulation import Outcome, Pool, simulate
+from fleetfit.answers.schedule.trimming import trimmed
+
+_WORTH_TRIMMING = 1.25  # times the best cost so far
+_OVERHEAD = 40  # of setting up one simulation, in tasks placed
+
+
+class Found(NamedTuple):
+    cost: int  # in the unit of `Batch.cost`
+    finish: int
+    hosts: list[Host]
+
+
+class Search:
+    """Schedules of one batch. What does not depend on the deadline is worked out once."""
+
+    def __init__(self, batch: Batch) -> None:
+        self.batch = batch
+        self._relaxed: dict[int | None, Relaxed] = {}
+
+    @cached_property
+    def layouts(self) -> list[Layout]:
+        return layouts(self.batch)
+
+    @cached_property
+    def values(self) -> Relaxed:
+        return relax(self.batch, None, for_values=True)
+
+    def bound(self, deadline: int | None) -> float:
+        """A cost that no schedule beats if it ends by `deadline`. Infinite if none can."""
+        counted = any(stock.most is not None for stock in self.batch.stock)
+        if (key := deadline if counted else None) not in self._relaxed:
+            self._relaxed[key] = relax(self.batch, key)
+        return lower_bound(self.batch, self._relaxed[key], deadline)
+
+    @cached_property
+    def fastest(self) -> Found | None:
+        """The schedule that ends first of those found. None if every pool stalls."""
+        batch, best, effort = self.batch, None, 0
+        for layout in self._for_speed():
+            if best and (best.finish <= batch.chain.finish or effort > TUNING.pool_effort / 3):
+                break
+            effort += batch.tasks + _OVERHEAD
+            outcome = simulate(batch, layout.unlimited(batch), until=best.finish if best else inf)
+            if outcome and (found := self.found(outcome.hosts)):
+                best = min(best or found, found, key=lambda one: (one.finish, one.cost))
+        return best
+
+    def _for_speed(self) -> list[Layout]:
+        """Under a quota, the layouts that waste least of it come first."""
+        stock, rules = self.batch.stock, self.batch.rules
+
+        def least_time(layout: Layout) -> float:
+            taken = [(stock[t].machine, n) for t, n in layout.seconds.items() if not stock[t].nodes]
+            cpus = sum(m.cpu_millis * n for m, n in taken) / (rules.quota_cpu_millis or inf)
+            return round(max(cpus, sum(m.gpus * n for m, n in taken) / (rules.quota_gpus or inf)))
+
+        return sorted(self.layouts, key=least_time)
+
+    def found(self, hosts: list[Host], *, trim: bool = True) -> Found | None:
+        """The hosts, trimmed and priced. None if they are of more types than are allowed."""
+        batch = self.batch
+        hosts = trimmed(batch, hosts) if trim else hosts
+        types = {host.stock for host in hosts}.difference(batch.owned)
+        if len(types) > (batch.rules.max_types or len(types)):
+            return None
+        return Found(batch.cost(hosts), finish_of(hosts), hosts)
+
+    def cheapest(self, deadline: int, share: float = 1) -> Found | None:
+        """The cheapest schedule found that ends by `deadline`, for a `share` of the full effort."""
+        batch = self.batch
+        attempt = _Attempt(self, deadline, TUNING.pool_effort * share)
+        if batch.is_loose:
+            hosts = fill(
+                batch, deadline, self.values.values, TUNING.fill_effort * share, attempt.goal
+            )
+            attempt.offer(self.found(hosts) if hosts else None)
+            attempt.effort /= 2 if attempt.best else 1
+        with suppress(Spent):
+            attempt.try_pools()
+        if not attempt.best or batch.tasks < TUNING.pool_effort * share / 10:
+            attempt.offer(self.fastest)
+        return attempt.best
+
+    def curve(self) -> Iterator[Found]:
+        """Schedules that each end later and cost less than the one before."""
+        if (last := self.fastest) is None:
+            return
+        batch, earliest, floor = self.batch, last.finish, self.bound(None)
+        deadlines = [ceil(earliest * stretch) for stretch in TUNING.stretches]
+        if batch.tasks > TUNING.pool_effort * TUNING.curve_share:
+            deadlines = deadlines[1::2]
+        points = [last]
+        for deadline in deadlines:
+            if found := self.cheapest(deadline, TUNING.curve_share):
+                points.append(found)
+                if found.cost <= floor * (1 + TUNING.knee / 5):
+                    break
+        for layout in self.layouts[:3] if batch.owned else ():
+            if outcome := simulate(batch, layout.sized(batch, 0)):  # with nothing rented
+                points += filter(None, [self.found(outcome.hosts)])
+        yield from frontier(points)
+
+
+def frontier(points: list[Found]) -> Iterator[Found]:
+    """The points that no other beats in both time and cost, earliest first."""
+    cheapest = inf
+    for point in sorted(points, key=lambda one: (one.finish, one.cost)):
+        if point.cost < cheapest:
+            cheapest = point.cost
+            yield point
+
+
+class _Attempt:
+    """The search among pools for one deadline."""
+
+    def __init__(self, search: Search, deadline: int, effort: float) -> None:
+        self.search, self.batch, self.deadline, self.effort = search, search.batch, deadline, effort
+        self.goal = search.bound(deadline) * (1 + TUNING.close_enough)
+        self.best: Found | None = None
+        self.tried: dict[object, Outcome | None] = {}
+        self.costs: list[tuple[int, int, Pool]] = []
+
+    def offer(self, found: Found | None) -> None:
+        if found and found.finish <= self.deadline and (not self.best or found[:2] < self.best[:2]):
+            self.best = found
+
+    def try_pools(self) -> None:
+        batch, working = self.batch, max(self.deadline - self.batch.rules.boot_seconds, 1)
+        sized: list[tuple[Layout, int]] = []
+        for layout in self.search.layouts:
+            least = 0 if batch.owned else layout.cost * self.deadline / working
+            if self.best and least >= self.best.cost * (1 if batch.is_loose else 1.03):
+                continue
+            if (size := smallest_size(batch, layout, working, self._trial)) is not None:
+                self._trial(layout.sized(batch, size + 1))
+                sized.append((layout, size))
+                if len(sized) % 8 == 0:
+                    self._nudge()
+        self._nudge()
+        for layout, size in sized:
+            for more in (2, 3, size // 2, size, batch.tasks):
+                self._trial(layout.sized(batch, size + more))
+
+    def _nudge(self) -> None:
+        """Change the size of one type at a time in the best pool, for as long as that helps."""
+        last = None
+        while self.costs and (start := min(self.costs)[2]) is not last:
+            last = start
+            for stock, size in start.sizes.items():
+                for other in {size - 1, size + 1, size * 3 // 4, size * 3 // 2, size * 3}:
+                    self._trial(Pool(start.homes, {**start.sizes, stock: max(other, 0)}))
+
+    def _trial(self, pool: Pool) -> Outcome | None:
+        if (key := (pool.homes, tuple(pool.sizes.values()))) in self.tried:
+            return self.tried[key]
+        if self.best and (self.effort <= 0 or self.best.cost <= self.goal):
+            raise Spent
+        if self.effort <= -max(TUNING.pool_effort, 8 * self.batch.tasks):
+            raise Spent
+        self.effort -= self.batch.tasks + _OVERHEAD
+        outcome = simulate(self.batch, pool, until=self.deadline)
+        self.tried[key] = outcome and outcome._replace(hosts=[])
+        if outcome:
+            trim = (
+                not self.best or self.batch.cost(outcome.hosts) < self.best.cost * _WORTH_TRIMMING
+            )
+            self.effort -= 5 * len(outcome.hosts) * trim
+            if found := self.search.found(outcome.hosts, trim=trim):
+                self.costs.append((found.cost, len(self.costs), pool))
+                self.offer(found)
+        return outcome

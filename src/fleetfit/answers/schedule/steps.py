@@ -1,0 +1,125 @@
+"""Workloads as steps: equal jobs, each with a duration, and the steps that they wait for."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from fleetfit.answers.schedule.params import MAX_TASKS
+from fleetfit.explain import set_flag
+from fleetfit.match.sizing import Sized
+from fleetfit.model.errors import Invalid
+from fleetfit.model.need import Unit
+from fleetfit.model.order import in_order, without
+from fleetfit.model.units import plural
+from fleetfit.model.workload import Workload
+
+
+class Step(Struct, gc=False):
+    """`jobs` equal jobs. The parts of one job start together, each on one machine."""
+
+    parts: tuple[Unit, ...]
+    seconds: int
+    jobs: int
+    at_once: int
+    after: tuple[int, ...] = ()  # places in the list of steps, all before this one
+
+    @property
+    def workload(self) -> Workload:
+        return self.parts[0].workload
+
+    @property
+    def span(self) -> int:
+        """The least time from its first start to its last end."""
+        return self.seconds * -(-self.jobs // self.at_once)
+
+    @property
+    def apart(self) -> bool:
+        """Whether a job is a multi-node one whose parts each need a machine of their own."""
+        return self.workload.gang > 1 and self.workload.max_per_machine is not None
+
+
+class Chain(NamedTuple):
+    """Steps that follow each other, and the earliest time at which the last can end."""
+
+    steps: list[int]
+    finish: int
+
+
+def seconds_of(workload: Workload) -> int | None:
+    """How long one copy takes: its duration, or else its limit."""
+    stated = workload.duration_seconds
+    return workload.time_seconds or None if stated is None else max(stated, 1)
+
+
+def steps_of(sized: Sized) -> list[Step]:
+    """Return the steps, each behind those that it waits for.
+
+    Raises:
+        Invalid: A workload has no duration, the order cannot be kept, or the batch is too large.
+    """
+    ordered = any(workload.after for workload in sized.workloads)
+    if ordered:
+        in_order(sized.workloads)
+    _check([workload for unit in sized.units for workload, _ in unit.members])
+    together: dict[tuple[str | None, str], list[Unit]] = {}
+    for unit in sized.units:
+        # The pods of a training job share a key, and are of no use unless all of them run.
+        key = unit.need.uniform if unit.workload.traits.clustered else None
+        alone = not key or unit.workload.gang > 1 or unit.workload.total
+        together.setdefault((None, unit.name) if alone else (key, ""), []).append(unit)
+    steps = [_step(units, as_one=bool(key)) for (key, _), units in together.items()]
+    return _linked(steps, sized.workloads) if ordered else steps
+
+
+def _check(workloads: Sequence[Workload]) -> None:
+    if lacking := [workload for workload in workloads if seconds_of(workload) is None]:
+        first, *others = lacking
+        also = f", nor {'has' if len(others) == 1 else 'have'} {plural(len(others), 'other')}"
+        flag = "--set '*.duration=30m'" if others else set_flag(first.name, "duration", "30m")
+        message = (
+            f"{first.name} has no duration{also if others else ''}; "
+            f"give one with the key `duration`, or as in {flag}"
+        )
+        if first.kind == "service":
+            message += ". A service never ends: `plan` prices it, and --skip leaves it out"
+        raise Invalid(message, first.source)
+    if (total := sum(w.total or w.count or 0 for w in workloads)) > MAX_TASKS:
+        raise Invalid(f"{total:,} tasks are over the limit of {MAX_TASKS:,} for one schedule")
+
+
+def _step(units: list[Unit], *, as_one: bool) -> Step:
+    seconds = max(seconds_of(w) or 0 for unit in units for w, _ in unit.members)
+    unit, workload = units[0], units[0].workload
+    if as_one or unit.members != ((workload, 1),):
+        return Step(tuple(one for one in units for _ in range(one.count)), seconds, 1, 1)
+    gang = workload.gang
+    return Step((unit,) * gang, seconds, (workload.total or unit.count) // gang, unit.count // gang)
+
+
+def _linked(steps: list[Step], workloads: Sequence[Workload]) -> list[Step]:
+    """Sort the steps by their order, in which a workload with no copies passes its own on."""
+    step_of = {w.name: s.workload.name for s in steps for unit in s.parts for w, _ in unit.members}
+    waits: dict[str, dict[str, None]] = {step.workload.name: {} for step in steps}
+    for workload in without(workloads, {w.name for w in workloads} - step_of.keys()):
+        waits[step_of[workload.name]] |= dict.fromkeys(step_of[name] for name in workload.after)
+    by_name = {step.workload.name: step for step in steps}
+    stand_ins = (Workload(name=name, after=tuple(after)) for name, after in waits.items())
+    place = {workload.name: index for index, workload in enumerate(in_order(stand_ins))}
+    for name, step in by_name.items():
+        step.after = tuple(place[earlier] for earlier in waits[name])
+    return [by_name[name] for name in place]
+
+
+def longest_chain(steps: Sequence[Step], earliest: Sequence[int]) -> Chain:
+    """Return the chain that ends last, where no step starts before its `earliest`."""
+    ends: list[int] = []
+    for step, start in zip(steps, earliest, strict=True):
+        ends.append(max([start, *(ends[before] for before in step.after)]) + step.span)
+    chain = [ends.index(max(ends))]
+    while (step := steps[chain[-1]]).after:
+        before = max(step.after, key=ends.__getitem__)
+        if ends[before] + step.span < ends[chain[-1]]:
+            break
+        chain.append(before)
+    return Chain(chain[::-1], max(ends))

@@ -1,0 +1,176 @@
+"""The report of `schedule`, for people."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from math import ceil
+
+from fleetfit.answers.schedule.params import TUNING
+from fleetfit.answers.schedule.results import Rental, Schedule
+from fleetfit.model.units import NANOS, format_duration, format_millis, format_size, plural
+from fleetfit.report import figures, terminal
+from fleetfit.report.blocks import Part, Section, Table, bullets, capped
+
+MOST_ROWS = 6  # of a table in the terminal
+
+
+def amount(nanos: int, *, down: bool = False) -> str:
+    """Cents, or four places under a dollar. A bound is rounded `down`."""
+    places = 2 if nanos >= NANOS or not nanos else 4
+    return figures.money(nanos - nanos % (NANOS // 10**places) * down, places)
+
+
+def schedule_sections(schedule: Schedule, most_rows: int = MOST_ROWS) -> list[Section]:
+    return [
+        Section(None, list(_headline(schedule))),
+        Section("To run it, use this pool", _pool(schedule)),
+        Section("Cost against time", _curve(schedule)),
+        Section("What the schedule rents", _rented(schedule, most_rows)),
+        Section("On spot machines", list(_spot(schedule))),
+        bullets("Assumed", terminal.folded(schedule.assumptions, most=2 * most_rows)),
+        Section(None, list(_terms(schedule))),
+    ]
+
+
+def rented(schedule: Schedule) -> list[Rental]:
+    return [rental for rental in schedule.rentals if not rental.owned]
+
+
+def _headline(schedule: Schedule) -> Iterator[str]:
+    if not schedule.tasks:
+        yield "Nothing to rent, so the cost is $0.00: there is no task to run."
+        return
+    machines, cost, deadline = rented(schedule), schedule.cost_nanos, schedule.deadline_seconds
+    where = [plural(len(machines), "rented machine")] * bool(machines)
+    if machines and (
+        place := figures.place_name(machines[0].machine.provider, machines[0].machine.region)
+    ):
+        where[0] += f" in {place}"
+    if owned := len(schedule.rentals) - len(machines):
+        where.append(f"{owned:,} of your own")
+    yield (
+        f"{plural(len(schedule.tasks), 'task')}: {amount(cost)}, done in "
+        f"{format_duration(schedule.finish_seconds)}, on {' and '.join(where)}."
+    )
+    if cost:
+        which = f"that ends within {format_duration(deadline)}" if deadline else "of any length"
+        near = (
+            "Not proven"
+            if schedule.gap is None
+            else f"Within {ceil(schedule.gap * 1000) / 10:g}% of the optimum"
+        )
+        if schedule.lower_bound_nanos:
+            bound = amount(schedule.lower_bound_nanos, down=True)
+            yield f"{near}: no schedule {which} costs less than {bound}."
+    if schedule.machine_each_nanos is not None:
+        yield f"A machine for each task would cost {amount(schedule.machine_each_nanos)}."
+    if schedule.volume_gib_seconds:
+        held, added = (
+            f"{ceil(schedule.volume_gib_seconds / 3600):,} GiB-hours",
+            schedule.volumes_nanos,
+        )
+        if added is None:
+            yield f"The stated disks need {held} of volumes, for which no rate is known."
+        else:
+            total = amount(cost + added)
+            yield f"The stated disks add {amount(added)} ({held}), for {total} in all."
+
+
+def _pool(schedule: Schedule) -> list[Part]:
+    if not (pool := schedule.pool) or not pool.types:
+        return []
+    rows = [
+        [
+            f"{one.most:,}",
+            figures.type_name(one.machine),
+            format_millis(one.machine.cpu_millis),
+            format_size(one.machine.memory_bytes, down=True),
+            figures.devices(one.machine),
+            terminal.listing(one.workloads, 3) if len(pool.types) > 1 else "",
+        ]
+        for one in pool.types
+    ]
+    cost, finish = pool.cost_nanos, pool.finish_seconds
+    parts: list[Part] = [
+        Table((">Up to", "Type", ">CPUs", ">Memory", "GPUs", "For"), rows),
+        f"With tasks started as they become ready, and durations that vary by {TUNING.spread:.0%}, "
+        f"the median is {amount(cost.median)} and {format_duration(finish.median)}; the 90th "
+        f"percentile is {amount(cost.p90)} and {format_duration(finish.p90)} "
+        f"({pool.runs} simulated runs).",
+    ]
+    if schedule.deadline_seconds and finish.p90 > schedule.deadline_seconds:
+        often = "usually misses" if finish.median > schedule.deadline_seconds else "may miss"
+        parts.append(f"So it {often} the deadline, which only the exact schedule is sure to keep.")
+    if all(one.machine.provider == "aws" for one in pool.types):
+        parts.append("--to aws-batch writes it as CloudFormation.")
+    return parts
+
+
+def _curve(schedule: Schedule) -> list[Part]:
+    rows = [
+        [
+            format_duration(p.finish_seconds),
+            amount(p.cost_nanos),
+            f"{p.machines:,}",
+            "recommended" * p.chosen,
+        ]
+        for p in schedule.curve
+    ]
+    if len(rows) == 1:
+        return ["This is the earliest finish found, and waiting longer saved next to nothing."]
+    return [Table((">Done in", ">Cost", ">Machines", " "), rows)] if rows else []
+
+
+def by_type(rentals: Iterable[Rental]) -> dict[str, list[Rental]]:
+    """The costliest type first. Owned nodes are one group."""
+    groups = defaultdict(list)
+    for rental in rentals:
+        groups["your own nodes" if rental.owned else figures.type_name(rental.machine)].append(
+            rental
+        )
+    return dict(sorted(groups.items(), key=lambda pair: -sum(r.cost_nanos for r in pair[1])))
+
+
+def at_once(rentals: Sequence[Rental]) -> list[tuple[int, int]]:
+    """Each moment at which the number of machines changes, and the number from then on."""
+    changes = defaultdict[int, int](int)
+    for rental in rentals:
+        changes[rental.start_seconds] += 1
+        changes[rental.end_seconds] -= 1
+    count = 0
+    return [(moment, count := count + change) for moment, change in sorted(changes.items())]
+
+
+def _rented(schedule: Schedule, most_rows: int) -> list[Part]:
+    rows = [
+        [
+            f"{len(alike):,}",
+            name,
+            f"{max(count for _, count in at_once(alike)):,}",
+            format_duration(min(rental.start_seconds for rental in alike)),
+            format_duration(max(rental.end_seconds for rental in alike)),
+            amount(sum(rental.cost_nanos for rental in alike)),
+        ]
+        for name, alike in by_type(rented(schedule)).items()
+    ]
+    return capped((">Count", "Type", ">At once", ">From", ">Until", ">Cost"), rows, most_rows)
+
+
+def _spot(schedule: Schedule) -> Iterator[str]:
+    if spot := schedule.spot:
+        yield (
+            f"The same machines cost {amount(spot.on_demand_nanos)} on demand, and about "
+            f"{amount(spot.spot_nanos + spot.lost_work_nanos)} on spot. Of that, "
+            f"{amount(spot.lost_work_nanos)} is lost work, if {spot.interruption_percent:g}% of "
+            "machines are taken back each hour (--interruptions) and their tasks start again, "
+            "which also delays the finish."
+        )
+        if spot.without_spot_price:
+            others = plural(spot.without_spot_price, "machine")
+            yield f"That counts {others} with no spot price at the full price."
+
+
+def _terms(schedule: Schedule) -> Iterator[str]:
+    boot = format_duration(schedule.rules.boot_seconds)
+    yield f"Each machine takes {boot} to start, and is billed by the second, for at least 60."
+    yield "Traffic, storage between tasks and a control plane's fee are not counted."
+    yield figures.prices_line(schedule.catalog)

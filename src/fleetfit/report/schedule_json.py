@@ -1,0 +1,77 @@
+"""The report of `schedule`, for programs."""
+
+from msgspec.structs import asdict
+
+from fleetfit.answers.schedule.params import TUNING
+from fleetfit.answers.schedule.results import Recommendation, Rental, Schedule, SpotCosts
+from fleetfit.model.units import dollars
+from fleetfit.report.objects import Json, catalog_object, machine_object
+
+
+def schedule_object(schedule: Schedule) -> Json:
+    each, volumes = schedule.machine_each_nanos, schedule.volumes_nanos
+    return {
+        "cost": schedule.cost,
+        "lower_bound": schedule.lower_bound,
+        "gap": schedule.gap,
+        "finish_seconds": schedule.finish_seconds,
+        "deadline_seconds": schedule.deadline_seconds,
+        "boot_seconds": schedule.rules.boot_seconds,
+        "machine_for_each_task_cost": None if each is None else dollars(each),
+        "volumes": {
+            "gib_hours": schedule.volume_gib_seconds / 3600,
+            "cost": None if volumes is None else dollars(volumes),
+        },
+        "total_cost": None if volumes is None else dollars(schedule.cost_nanos + volumes),
+        "curve": [
+            {
+                "finish_seconds": point.finish_seconds,
+                "cost": dollars(point.cost_nanos),
+                "lower_bound": dollars(point.lower_bound_nanos),
+                "machines": point.machines,
+                "recommended": point.chosen,
+            }
+            for point in schedule.curve
+        ],
+        "pool": schedule.pool and _pool_object(schedule.pool),
+        "spot": schedule.spot and _spot_object(schedule.spot),
+        "rentals": [_rental_object(rental) for rental in schedule.rentals],
+        "tasks": [asdict(task) for task in schedule.tasks],
+        "catalog": catalog_object(schedule.catalog),
+    }
+
+
+def _rental_object(rental: Rental) -> Json:
+    """An owned node is priced at 0, so that times and prices give the total."""
+    return {
+        **machine_object(rental.machine),
+        **({"price_per_hour": 0.0} if rental.owned else {}),
+        "zone": rental.machine.zones[0] if len(rental.machine.zones) == 1 else None,
+        "owned": rental.owned,
+        "start_seconds": rental.start_seconds,
+        "end_seconds": rental.end_seconds,
+        "cost": dollars(rental.cost_nanos),
+    }
+
+
+def _pool_object(pool: Recommendation) -> Json:
+    return {
+        "types": [
+            {**machine_object(one.machine), "max_machines": one.most, "workloads": one.workloads}
+            for one in pool.types
+        ],
+        "cost": {key: dollars(nanos) for key, nanos in asdict(pool.cost_nanos).items()},
+        "finish_seconds": asdict(pool.finish_seconds),
+        "runs": pool.runs,
+        "duration_spread": TUNING.spread,
+    }
+
+
+def _spot_object(spot: SpotCosts) -> Json:
+    return {
+        "on_demand_cost": dollars(spot.on_demand_nanos),
+        "spot_cost": dollars(spot.spot_nanos + spot.lost_work_nanos),
+        "lost_work_cost": dollars(spot.lost_work_nanos),
+        "interruption_percent_per_hour": spot.interruption_percent,
+        "rentals_without_spot_price": spot.without_spot_price,
+    }

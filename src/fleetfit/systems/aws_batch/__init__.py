@@ -1,0 +1,1 @@
+"""AWS Batch: a pool as CloudFormation."""

@@ -1,0 +1,1 @@
+"""Nextflow: the trace of a run."""

@@ -1,0 +1,122 @@
+"""A Nextflow trace, in the default form (`1.2 GB`, `3m 5s`) or raw (bytes and milliseconds)."""
+
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from functools import lru_cache
+
+from fleetfit.explain import make_note
+from fleetfit.model.errors import Invalid
+from fleetfit.model.notes import Source
+from fleetfit.model.resources import Resources
+from fleetfit.model.units import (
+    MAX_BYTES,
+    MAX_CPU_MILLIS,
+    MAX_SECONDS,
+    parse_cpus,
+    parse_number,
+    quoted,
+    within,
+)
+from fleetfit.model.usage import TaskRecord
+from fleetfit.model.workload import Workloads
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.records import repeated
+from fleetfit.text.files import SourceFile
+from fleetfit.text.rows import Layout, Row, find_layout, rows
+
+_ONLY_IN_A_TRACE = frozenset(("task_id", "native_id", "realtime", "%cpu", "peak_rss"))
+_SUCCEEDED = ("COMPLETED", "CACHED")  # a cached task has the figures of the run that made it
+_NUMBER = r"([0-9]{1,20}(?:[.,][0-9]{1,20})?)"
+_SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgtp]?)i?b)?", re.IGNORECASE)
+_TIME_PART = re.compile(rf"{_NUMBER}\s*(ms|min|[dhms])\s*", re.IGNORECASE)
+_MILLISECONDS = {"ms": 1, "s": 1000, "m": 60_000, "min": 60_000, "h": 3_600_000, "d": 86_400_000}
+
+
+def _is_header(columns: set[str]) -> bool:
+    has_name = not columns.isdisjoint(("name", "process", "task_id", "hash"))
+    return has_name and len(columns) > 2 and not columns.isdisjoint(_ONLY_IN_A_TRACE)
+
+
+def recognises(file: SourceFile) -> bool:
+    layout = find_layout(file, _is_header)
+    # A sentence may hold the same words, so a header without a separator must hold more of them.
+    least = 3 if layout and layout.separator == " " else 1
+    return bool(layout and len(_ONLY_IN_A_TRACE.intersection(layout.columns)) >= least)
+
+
+def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
+    parts = []
+    for file in files:
+        parts.append(repeated(records(file), file.name, "nextflow"))
+        if "realtime" not in (columns := _layout(file).columns) and "duration" in columns:
+            parts.append(Workloads(warnings=[make_note("trace.queued", source=Source(file.name))]))
+    return Workloads.joined(parts)
+
+
+def records(file: SourceFile) -> list[TaskRecord]:
+    """Return every attempt of the trace, failed ones too."""
+    return [_record(row) for row in rows(file, _layout(file))]
+
+
+def _layout(file: SourceFile) -> Layout:
+    if (layout := find_layout(file, _is_header)) is None:
+        raise Invalid(
+            "has no header of a Nextflow trace, with name and realtime", Source(file.name)
+        )
+    return layout
+
+
+def _record(row: Row) -> TaskRecord:
+    process, tag = row.text("process"), row.text("tag", "task_id")
+    name = row.text("name") or (f"{process} ({tag})" if process and tag else process)
+    name = name or f"task {row.text('task_id', 'hash') or row.source.line}"
+    state = (row.text("status") or "COMPLETED").upper()
+    return TaskRecord(
+        name=name,
+        process=process or name.partition(" (")[0],
+        source=row.source,
+        state=state,
+        succeeded=state in _SUCCEEDED,
+        requested=Resources(
+            cpu_millis=row.parse(_cpus, "cpus") or None,
+            memory_bytes=row.parse(_size, "memory") or None,
+            disk_bytes=row.parse(_size, "disk") or None,
+        ),
+        limit_seconds=row.parse(_seconds, "time") or None,
+        seconds=row.parse(_seconds, "realtime", "duration"),
+        used_cpu_millis=row.parse(_percent, "%cpu"),
+        peak_memory_bytes=row.parse(_size, "peak_rss", "rss"),
+    )
+
+
+_cpus = lru_cache(maxsize=256)(parse_cpus)
+
+
+def _decimal(text: str) -> Fraction | int:
+    """Nextflow writes no separator of thousands, so a comma is a decimal one."""
+    return (
+        int(text) if text.isdecimal() and len(text) < 20 else parse_number(text.replace(",", "."))
+    )
+
+
+@lru_cache(maxsize=4096)
+def _percent(text: str) -> int:
+    return within(_decimal(text.removesuffix("%")) * 10, MAX_CPU_MILLIS, text)
+
+
+def _size(text: str) -> int:
+    """Nextflow's KB is 1,024 bytes."""
+    if not (match := _SIZE.fullmatch(text)):
+        raise Invalid(f"{quoted(text)} is not a size; a trace has 1.2 GB, or a number of bytes")
+    return within(
+        _decimal(match[1]) * 1024 ** " kmgtp".index((match[2] or " ").lower()), MAX_BYTES, text
+    )
+
+
+def _seconds(text: str) -> int:
+    parts = [(text, "ms")] if text.isdecimal() else _TIME_PART.findall(text)
+    if not text.isdecimal() and (not parts or _TIME_PART.sub("", text)):
+        raise Invalid(f"{quoted(text)} is not a time; a trace has 3m 5s, or whole milliseconds")
+    milliseconds = sum(_decimal(number) * _MILLISECONDS[unit.lower()] for number, unit in parts)
+    return within(-(-milliseconds // 1000), MAX_SECONDS, text)

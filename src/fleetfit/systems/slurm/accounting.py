@@ -1,0 +1,155 @@
+"""The output of `sacct`, lined up or with `--parsable2`. A job's steps give its measured use."""
+
+import re
+from collections.abc import Sequence
+from fractions import Fraction
+from math import ceil
+
+from fleetfit.model.devices import DeviceRequest
+from fleetfit.model.errors import Invalid
+from fleetfit.model.notes import Source
+from fleetfit.model.resources import Resources
+from fleetfit.model.units import MAX_BYTES, MAX_SECONDS, MIB, WHOLE, parse_count, quoted, within
+from fleetfit.model.usage import TaskRecord
+from fleetfit.model.workload import Workloads
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.records import repeated
+from fleetfit.systems.slurm.values import MAX_NUMBER, names_card
+from fleetfit.systems.writing import round_up
+from fleetfit.text.files import SourceFile
+from fleetfit.text.rows import Row, find_layout, rows
+
+COMMAND = (
+    "sacct -P -o JobID,JobName,State,Elapsed,NNodes,AllocCPUS,ReqMem,AllocTRES,TotalCPU,MaxRSS"
+)
+
+_IDS = ("jobid", "jobidraw")
+_CPUS = ("alloccpus", "ncpus", "reqcpus")
+_FIGURES = frozenset((*_CPUS, "elapsed", "elapsedraw", "maxrss", "alloctres", "reqmem"))
+_AMOUNT = re.compile(r"([0-9]{1,20}(?:\.[0-9]{1,9})?)([kmgtp]?)([nc?]?)", re.IGNORECASE)
+_CLOCK = re.compile(r"(?:([0-9]{1,6})-)?(?:([0-9]{1,9}):)?([0-9]{1,2}):([0-9]{2}(?:\.[0-9]{1,6})?)")
+
+
+def _is_header(columns: set[str]) -> bool:
+    return not columns.isdisjoint(_IDS) and not columns.isdisjoint(_FIGURES)
+
+
+def recognises(file: SourceFile) -> bool:
+    """A command line or a script names the same columns, but not at the start of a line."""
+    layout = find_layout(file, _is_header)
+    return bool(layout and all(re.fullmatch(r"[\w+]*", name) for name in layout.columns))
+
+
+def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
+    return Workloads.joined(repeated(records(file), file.name, "sacct") for file in files)
+
+
+def records(file: SourceFile) -> list[TaskRecord]:
+    """Return every job, failed ones too, with the greatest use of any of its steps."""
+    layout = find_layout(file, _is_header)
+    if layout is None or {"elapsed", "elapsedraw"}.isdisjoint(layout.columns):
+        raise Invalid(f"has no JobID and Elapsed columns; save: {COMMAND}", Source(file.name))
+    jobs: list[list[Row]] = []
+    for row in rows(file, layout):
+        number = row.text(*_IDS) or ""
+        # A step follows its job. Its id has a dot, unless a narrow column has cut that off.
+        cut_step = number.endswith("+") and row.text("jobname") in ("batch", "extern")
+        if "." not in number and not cut_step:
+            jobs.append([row])
+        elif jobs and (
+            cut_step or (jobs[-1][0].text(*_IDS) or "").startswith(number.partition(".")[0])
+        ):
+            jobs[-1].append(row)
+        else:
+            jobs.append([row])  # a step whose job was filtered out stands for it
+    return [_record(*job) for job in jobs]
+
+
+def _record(job: Row, *steps: Row) -> TaskRecord:
+    tres = job.parse(_tres, "alloctres", "reqtres") or {}
+    tres_row = Row(tres, job.source)
+    nodes = (
+        job.parse(_count, "nnodes", "allocnodes", "reqnodes") or tres_row.parse(_count, "node") or 1
+    )
+    cpus = job.parse(_count, *_CPUS) or tres_row.parse(_count, "cpu")
+    state = (job.text("state") or "COMPLETED").split()[0].rstrip("+").upper()
+    seconds = job.parse(_seconds, "elapsed")
+    seconds = job.parse(lambda text: parse_count(text, MAX_SECONDS), "elapsedraw") or seconds
+    cpu_seconds = job.parse(_seconds, "totalcpu")
+    peaks = [peak for row in (job, *steps) if (peak := row.parse(_bytes, "maxrss")) is not None]
+    memory = tres_row.parse(lambda text: _memory(text, nodes, cpus), "mem")
+    memory = memory or job.parse(lambda text: _memory(text, nodes, cpus), "reqmem")
+    process, number = job.text("jobname") or "job", job.text(*_IDS)
+    limit = job.parse(lambda text: _seconds(text) if text[0].isdigit() else None, "timelimit")
+    return TaskRecord(
+        name=f"{process} ({number})",
+        process=process,
+        source=job.source,
+        state=state,
+        succeeded=state in ("COMPLETED", "CD"),
+        nodes=nodes,
+        requested=Resources(
+            cpu_millis=round_up(cpus, nodes) * WHOLE if cpus else None,
+            memory_bytes=memory or None,
+            devices=_gpus(tres_row, nodes) or None,
+        ),
+        limit_seconds=limit or None,
+        seconds=seconds,
+        used_cpu_millis=round_up(cpu_seconds * WHOLE, seconds * nodes)
+        if cpu_seconds and seconds
+        else None,
+        peak_memory_bytes=max(peaks, default=None),
+    )
+
+
+def _tres(text: str) -> dict[str, str]:
+    if text.endswith("+"):
+        raise Invalid(f"{quoted(text)} is cut short, and may hide GPUs; run sacct with -P")
+    return {name: value for name, _, value in (pair.partition("=") for pair in text.split(","))}
+
+
+def _gpus(tres: Row, nodes: int) -> tuple[DeviceRequest, ...]:
+    """`gres/gpu=2` is the total, which `gres/gpu:a100=2` may repeat with its type."""
+    typed = [name for name in tres.cells if name.startswith("gres/gpu:")]
+    count = tres.parse(_count, "gres/gpu") or sum(tres.parse(_count, name) or 0 for name in typed)
+    models = tuple(filter(names_card, (name.partition(":")[2] for name in typed)))
+    try:
+        return (DeviceRequest(count=round_up(count, nodes), models=models),) if count else ()
+    except Invalid as error:
+        raise Invalid(error.message, tres.source) from None
+
+
+def _amount(text: str, bare: int) -> tuple[Fraction, str]:
+    """A figure with K, M, G, T or P, and the letter after that. With none, it is times `bare`."""
+    if not (match := _AMOUNT.fullmatch(text)):
+        advice = "is cut short; run sacct with -P" if text.endswith("+") else "is not an amount"
+        raise Invalid(f"{quoted(text)} {advice}")
+    factor = 1024 ** " kmgtp".index(match[2].lower()) if match[2] else bare
+    return Fraction(match[1]) * factor, match[3].lower()
+
+
+def _count(text: str) -> int:
+    return within(_amount(text, 1)[0], MAX_NUMBER, text)
+
+
+def _bytes(text: str) -> int:
+    return within(_amount(text, 1)[0], MAX_BYTES, text)
+
+
+def _memory(text: str, nodes: int, cpus: int | None) -> int:
+    """For one node. Before Slurm 21.08, `n` marks a node's memory and `c` a CPU's."""
+    size, per = _amount(text, MIB)
+    times = {"n": Fraction(1), "c": Fraction(round_up(cpus or 1, nodes))}.get(
+        per, Fraction(1, nodes)
+    )
+    return within(size * times, MAX_BYTES, text)
+
+
+def _seconds(text: str) -> int:
+    if not (match := _CLOCK.fullmatch(text)):
+        advice = "is cut short; run sacct with -P" if text.endswith("+") else "is not [D-]HH:MM:SS"
+        raise Invalid(f"{quoted(text)} {advice}")
+    days, hours, minutes = (int(part or 0) for part in match.groups()[:3])
+    return within(
+        ((days * 24 + hours) * 60 + minutes) * 60 + ceil(float(match[4])), MAX_SECONDS, text
+    )

@@ -1,0 +1,1 @@
+"""WfFormat, the JSON in which WfCommons describes a workflow and its run."""

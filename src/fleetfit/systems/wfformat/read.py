@@ -1,0 +1,120 @@
+"""A workflow in WfFormat: 1.5, which keeps the plan and the run apart, or an earlier version."""
+
+import re
+from collections.abc import Sequence
+from math import ceil
+from typing import Annotated
+
+import msgspec
+from msgspec import Meta, Struct
+
+from fleetfit.model.errors import Invalid
+from fleetfit.model.notes import Source
+from fleetfit.model.resources import Resources
+from fleetfit.model.units import GIB, KIB, MAX_BYTES, MAX_SECONDS, WHOLE, quoted
+from fleetfit.model.usage import TaskRecord
+from fleetfit.model.workload import Workloads
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.records import repeated
+from fleetfit.text.documents import looks_like_json
+from fleetfit.text.files import SourceFile
+
+BYTES_A_CPU = 2 * GIB  # the format records no request for memory, and often no use
+
+_Seconds = Annotated[float, Meta(ge=0, le=MAX_SECONDS)]
+_Amount = Annotated[float, Meta(ge=0, le=MAX_BYTES)]
+_Cores = Annotated[float, Meta(ge=0, le=1_000_000)]
+
+
+class _Task(Struct, rename="camel"):
+    id: str | int = ""
+    name: str = ""
+    category: str = ""
+    parents: list[str] = []
+    children: list[str] = []
+    runtime_in_seconds: _Seconds | None = None
+    core_count: _Cores | None = None
+    avg_cpu: _Amount | None = msgspec.field(default=None, name="avgCPU")  # percent
+    memory_in_bytes: _Amount | None = None
+    # The same three before 1.4, with memory in KB.
+    runtime: _Seconds | None = None
+    cores: _Cores | None = None
+    memory: _Amount | None = None
+
+
+class _Tasks(Struct):
+    tasks: list[_Task] = []
+
+
+class _Workflow(_Tasks):
+    jobs: list[_Task] = []
+    specification: _Tasks | None = None
+    execution: _Tasks | None = None
+
+
+class _Instance(Struct):
+    workflow: _Workflow
+
+
+def recognises(file: SourceFile) -> bool:
+    return (
+        looks_like_json(file.text)
+        and re.search(r'"workflow"\s*:\s*\{', file.text) is not None
+        and file.may_have_key("parents")
+        and (file.may_have_key("schemaVersion") or file.may_have_key("specification"))
+    )
+
+
+def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
+    return Workloads.joined(
+        repeated(records(file), file.name, "wfformat", bytes_a_cpu=BYTES_A_CPU) for file in files
+    )
+
+
+def records(file: SourceFile) -> list[TaskRecord]:
+    """Return the tasks, each under the name by which the others refer to it."""
+    source = Source(file.name)
+    try:
+        workflow = msgspec.json.decode(file.text, type=_Instance, strict=False).workflow
+    except (msgspec.DecodeError, RecursionError) as error:
+        raise Invalid(f"is not valid WfFormat: {error}", source) from None
+    planned = (
+        workflow.specification.tasks if workflow.specification else workflow.tasks or workflow.jobs
+    )
+    ran = {str(task.id): task for task in (workflow.execution or _Tasks()).tasks}
+    named: dict[str, _Task] = {}
+    for task in planned:
+        name = str(task.id or task.name) if workflow.specification else task.name or str(task.id)
+        if not name or named.setdefault(name, task) is not task:
+            raise Invalid(
+                f"two tasks have the id {quoted(name)}" if name else "a task has no id", source
+            )
+    after = {name: dict.fromkeys(task.parents) for name, task in named.items()}
+    for name, task in named.items():
+        for child in task.children:
+            if child not in after:
+                raise Invalid(f"{name} has the child {quoted(child)}, which is no task", source)
+            after[child][name] = None
+    return [
+        _record(name, task, ran.get(name, task), tuple(after[name]), source)
+        for name, task in named.items()
+    ]
+
+
+def _record(
+    name: str, task: _Task, ran: _Task, after: tuple[str, ...], source: Source
+) -> TaskRecord:
+    def whole(figure: float | None, factor: int = 1) -> int | None:
+        return None if figure is None else ceil(figure * factor)
+
+    cores, seconds = whole(ran.core_count or ran.cores), ran.runtime_in_seconds
+    return TaskRecord(
+        name=name,
+        process=task.category or re.sub(r"_(?:ID)?[0-9]+$", "", task.name or name),
+        source=source,
+        after=after,
+        requested=Resources(cpu_millis=cores * WHOLE if cores else None),
+        seconds=whole(ran.runtime if seconds is None else seconds),
+        used_cpu_millis=whole(ran.avg_cpu, 10),
+        peak_memory_bytes=whole(ran.memory_in_bytes) or whole(ran.memory, KIB),
+    )

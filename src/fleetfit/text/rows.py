@@ -1,0 +1,91 @@
+"""Tables that other programs write: a known header, and one record to a row."""
+
+import csv
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import NamedTuple, TypeVar
+
+from fleetfit.model.errors import Invalid
+from fleetfit.model.notes import Source
+from fleetfit.text.files import SourceFile
+from fleetfit.text.header import MAX_TITLE_LINES
+
+T = TypeVar("T")
+_HEAD_CHARS = 64 * 1024
+_SEPARATORS = "\t|,; "  # a space stands for columns that are lined up
+_RULE = re.compile(r"-+(?: +-+)+ *")
+_NOTHING = ("", "-")
+
+
+class Layout(NamedTuple):
+    line: int  # of the header
+    separator: str
+    columns: list[str]  # in lower case
+
+
+class Row(NamedTuple):
+    cells: dict[str, str]
+    source: Source
+
+    def text(self, *columns: str) -> str | None:
+        """The first of these columns that has a value."""
+        return self.parse(str, *columns)
+
+    def parse(self, parser: Callable[[str], T], *columns: str) -> T | None:
+        """The same through `parser`, whose errors gain the line and the column."""
+        for column in columns:
+            if (text := self.cells.get(column, "")) not in _NOTHING:
+                try:
+                    return parser(text)
+                except Invalid as error:
+                    raise Invalid(f"{column}: {error.message}", self.source) from None
+        return None
+
+
+def find_layout(file: SourceFile, is_header: Callable[[set[str]], bool]) -> Layout | None:
+    """The first row whose columns `is_header` accepts. Whatever stands above it is a title."""
+    for number, line in enumerate(file.text[:_HEAD_CHARS].split("\n")[: MAX_TITLE_LINES + 1], 1):
+        for separator in (mark for mark in _SEPARATORS if mark in line):
+            cells = line.split(None if separator == " " else separator)
+            columns = [cell.strip().strip('"').lower() for cell in cells]
+            if is_header(set(columns)):
+                return Layout(number, separator, columns)
+    return None
+
+
+def rows(file: SourceFile, layout: Layout) -> Iterator[Row]:
+    """Every row that is neither empty nor the header again, as in files that were joined."""
+    lines, columns = file.text.split("\n"), layout.columns
+    for number, cells in _split(lines, layout, file.name):
+        cells = [cell.strip() for cell in cells]
+        if not any(cells) or cells[0].startswith("#"):
+            continue
+        if cells[0].lower() == columns[0] and [cell.lower() for cell in cells] == columns:
+            continue
+        source = Source(file.name, number)
+        if any(cells[len(columns) :]) or any(columns[len(cells) :]):
+            raise Invalid(f"this row has {len(cells)} values, for {len(columns)} columns", source)
+        yield Row(dict(zip(columns, cells, strict=False)), source)
+
+
+def _split(lines: Sequence[str], layout: Layout, name: str) -> Iterator[tuple[int, list[str]]]:
+    numbered = islice(enumerate(lines, 1), layout.line, None)
+    if layout.separator != " ":
+        reader = csv.reader(lines[layout.line :], delimiter=layout.separator, skipinitialspace=True)
+        try:
+            yield from ((layout.line + reader.line_num, cells) for cells in reader)
+        except csv.Error as error:
+            raise Invalid(
+                f"is not a table: {error}", Source(name, layout.line + reader.line_num)
+            ) from None
+    elif _RULE.fullmatch((rule := "".join(lines[layout.line : layout.line + 1])).lstrip()):
+        spans = [dashes.span() for dashes in re.finditer("-+", rule)]
+        yield from ((n, [line[a:b] for a, b in spans]) for n, line in numbered if line != rule)
+    else:  # a tab that became spaces; a single space may be part of a value
+        apart = (
+            " {2,}"
+            if len(re.split(" {2,}", lines[layout.line - 1].strip())) == len(layout.columns)
+            else " +"
+        )
+        yield from ((n, re.split(apart, line.strip())) for n, line in numbered)
