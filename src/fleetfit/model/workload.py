@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Noted, Source
+from fleetfit.model.program import Input, Matrix, Output, Step
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import Selector, Toleration
 from fleetfit.model.topology import Scaling, Topology
@@ -69,6 +70,11 @@ class Workload(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()  # may hold secrets: never in a report, error or ledger
     workdir: str | None = None
+    matrix: Matrix = ()  # one copy, or one multi-node job, for each combination
+    inputs: tuple[Input, ...] = ()
+    outputs: tuple[Output, ...] = ()
+    steps: tuple[Step, ...] = ()  # they follow `command`, if there is one
+    scratch: tuple[str, ...] = ()  # folders that the steps share
 
     source: Source | None = None
     system: str = "fleetfit"  # the format that it was read from
@@ -95,6 +101,24 @@ class Workload(Struct, frozen=True, kw_only=True):
     @property
     def argv(self) -> tuple[str, ...]:
         return (*(self.entrypoint or ()), *self.command)
+
+    @property
+    def is_staged(self) -> bool:
+        """Whether there is more to it than one command."""
+        return bool(self.inputs or self.outputs or self.steps or self.scratch)
+
+    def all_steps(self) -> list[Step]:
+        """The command and the steps, each with the image, variables and folder that it gets."""
+        steps = (Step(self.argv), *self.steps) if self.argv or not self.steps else self.steps
+        return [
+            replace(
+                step,
+                image=step.image or self.image,
+                env={**dict(self.env), **step.env},
+                workdir=step.workdir or self.workdir,
+            )
+            for step in steps
+        ]
 
     @property
     def host_ports(self) -> list["HostPort"]:

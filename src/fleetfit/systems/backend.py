@@ -21,7 +21,7 @@ from fleetfit.model.machine import Inventory
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import parse_cpus, parse_size
 from fleetfit.model.workload import Workload
-from fleetfit.systems.features import PROGRAM, F, Feature
+from fleetfit.systems.features import PROGRAM, STAGING, F, Feature
 from fleetfit.systems.target import RenderNotes
 
 T = TypeVar("T")
@@ -40,7 +40,7 @@ Seconds = Annotated[float, Meta(gt=0, le=86400)]
 Figure = int | float | str | None
 
 # Admission sees to all else that a workload can say.
-ADMITTED = frozenset(Feature) - PROGRAM - {F.CPU_LIMIT, F.MEMORY_LIMIT, F.ALL_DEVICES}
+ADMITTED = frozenset(Feature) - PROGRAM - STAGING - {F.CPU_LIMIT, F.MEMORY_LIMIT, F.ALL_DEVICES}
 DEVICES_VARIABLE = "FLEETFIT_DEVICES"
 
 

@@ -56,6 +56,11 @@ class Feature(StrEnum):
     COMMAND = "command"
     ENV = "environment"
     WORKDIR = "working directory"
+    MATRIX = "matrix"
+    INPUTS = "inputs"
+    OUTPUTS = "outputs"
+    STEPS = "steps"
+    SCRATCH = "scratch folders"
 
 
 F = Feature
@@ -72,6 +77,8 @@ RESOURCES = ESSENTIAL | {
     *(F.DEVICE_SHARE, F.ALL_DEVICES, F.DEVICE_PREFERENCES),
 }
 PROGRAM = frozenset((F.IMAGE, F.ENTRYPOINT, F.COMMAND, F.ENV, F.WORKDIR))
+# Without one of these a task would succeed at other work than was asked, so `run` refuses.
+STAGING = frozenset((F.INPUTS, F.OUTPUTS, F.STEPS, F.SCRATCH))
 _GPU_LABELS = ("nvidia.com/", "amd.com/gpu", "karpenter.k8s.aws/instance-gpu-", GKE_ACCELERATOR)
 
 
@@ -107,6 +114,11 @@ def features_of(workload: Workload) -> list[Feature]:
         F.COMMAND: workload.command,
         F.ENV: workload.env,
         F.WORKDIR: workload.workdir,
+        F.MATRIX: workload.matrix,
+        F.INPUTS: workload.inputs,
+        F.OUTPUTS: workload.outputs,
+        F.STEPS: workload.steps,
+        F.SCRATCH: workload.scratch,
     }
     used = {feature for feature, value in stated.items() if value}
     used.update(map(selector_feature, workload.selectors))

@@ -1,5 +1,7 @@
 import json
 
+import pytest
+
 import fleetfit
 from fleetfit.model.workload import Workload
 from tests.support import WORKLOADS, cases
@@ -21,10 +23,11 @@ def test_gpus_need_a_key_which_the_server_must_know():
     assert json.loads(text)["job"] == expected
 
 
-def test_a_task_is_said_to_tes_again_whole(tmp_path):
+@pytest.mark.parametrize("machine_key", ["VmSize", "vm_size", "machine_type"])
+def test_a_task_is_said_to_tes_again_whole(tmp_path, machine_key):
     task = json.loads((WORKLOADS / "tes/with-files.json").read_text())
     task["executors"].append({"image": "b", "command": ["1"], "ignore_error": True})
-    parameters = {"gpu_count": "1", "VmSize": "big", "queue": "short"}
+    parameters = {"gpu_count": "1", "gpuType": "T4", machine_key: "big", "queue": "short"}
     task["resources"] |= {"backend_parameters": parameters, "backend_parameters_strict": True}
     result = fleetfit.render(read_text(tmp_path, json.dumps(task)), "tes")
     assert (json.loads(result.text), result.losses) == ({"copy one": task}, ())

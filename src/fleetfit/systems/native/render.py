@@ -1,8 +1,11 @@
 """Workloads in our own YAML, which says everything and reads back the same."""
 
+import os
 from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
+
+from msgspec import Struct, to_builtins
 
 from fleetfit.model.constraints import Constraint, parse_constraint
 from fleetfit.model.devices import GPU, DeviceRequest
@@ -46,7 +49,21 @@ def _entry(workload: Workload) -> dict[str, Any]:
         "hints": dict(workload.hints),
     }
     rest = {"command": workload.command, "env": dict(workload.env), "workdir": workload.workdir}
-    return entry | stated(rest | {"origin": stated(origin)})
+    if workload.matrix:
+        entry["count"] = workload.count
+    more = {
+        "matrix": dict(workload.matrix),
+        "inputs": list(map(_stated_fields, workload.inputs)),
+        "outputs": list(map(_stated_fields, workload.outputs)),
+        "steps": list(map(_stated_fields, workload.steps)),
+        "scratch": workload.scratch,
+    }
+    return entry | stated(rest | more | {"origin": stated(origin)})
+
+
+def _stated_fields(part: Struct) -> dict[str, Any]:
+    fields = to_builtins(part, enc_hook=os.fspath)
+    return {key: value for key, value in fields.items() if value not in (None, False, {})}
 
 
 def _set(**values: Any) -> dict[str, Any]:

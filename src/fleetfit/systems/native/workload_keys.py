@@ -6,28 +6,26 @@ from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import parse_arch
 from fleetfit.model.notes import Source
+from fleetfit.model.program import count_combinations
 from fleetfit.model.resources import Resources, overlay
 from fleetfit.model.units import MAX_COPIES, WHOLE, parse_count, parse_duration, quoted
 from fleetfit.model.workload import HostPort, Workload
+from fleetfit.systems.native import program_keys
 from fleetfit.systems.native.keys import (
     FLAG,
     NAME,
     NAMES,
     PAIRS,
-    TEXT,
     WORDS,
     Values,
     cpus,
-    list_of,
     one_of,
     record,
     scalar,
     size,
-    text_or,
     whole,
 )
 from fleetfit.systems.native.requests import DEVICE_COUNT, DEVICES, SELECTORS, TOLERATIONS
-from fleetfit.systems.reader import split_command
 
 PER_MACHINE = "per-machine"
 GPU_KEYS = frozenset(("gpus", "gpu_model", "gpu_memory"))
@@ -44,6 +42,7 @@ _SAME_NAME = "name count kind total gang arch os max_per_machine exclusive selec
 _WORKLOAD_FIELDS = {"time": "time_seconds", "duration": "duration_seconds", "after": "after"} | {
     key: key for key in f"{_SAME_NAME} marks avoids image entrypoint command env workdir".split()
 }
+_WORKLOAD_FIELDS |= {key: key for key in program_keys.KEYS}
 _BARE = Workload(name="bare")
 
 
@@ -71,7 +70,6 @@ def _port_marks(ports: tuple[str, ...]) -> frozenset[str]:
     return frozenset(marks)
 
 
-_ARGUMENTS = text_or(TEXT.then(split_command), list_of(TEXT)).called("arguments")
 MARKS = NAMES.then(lambda names: frozenset(map(_mark, names)))
 ARCH = scalar(parse_arch, "string", "integer", examples=["x86_64", "arm64"])
 OS = NAME.then(str.lower)
@@ -111,10 +109,11 @@ KEYS = {
     "selectors": SELECTORS.about("Conditions on a machine's labels. All must hold."),
     "tolerations": TOLERATIONS.about("Taints that it accepts."),
     "image": NAME.about("The container image."),
-    "entrypoint": _ARGUMENTS.about("Replaces the image's own; the command follows it."),
-    "command": _ARGUMENTS.about("What to run."),
+    "entrypoint": program_keys.ARGUMENTS.about("Replaces the image's own; the command follows it."),
+    "command": program_keys.ARGUMENTS.about("What to run."),
     "env": PAIRS.about("Environment variables."),
     "workdir": NAME.about("The working folder."),
+    **program_keys.KEYS,
     "origin": record({"system": NAME, "left_behind": NAMES, "hints": PAIRS}).about(
         "Written by render: the format that it came from, and what that said besides."
     ),
@@ -138,6 +137,11 @@ def make_workload(own: Values, defaults: Values, source: Source | None) -> Workl
 def workload_fields(values: Values, base: Workload) -> Values:
     """The fields of `base`, apart from its resources, that `values` change."""
     fields = {_WORKLOAD_FIELDS[key]: values[key] for key in values if key in _WORKLOAD_FIELDS}
+    if matrix := fields.get("matrix", base.matrix):
+        copies = count_combinations(matrix) * fields.get("gang", base.gang)
+        fields.setdefault("total", copies)
+        if "matrix" in values:
+            fields.setdefault("count", copies)
     if values.get("spread"):
         fields["max_per_machine"] = 1
     elif "spread" in values and base.max_per_machine == 1:
@@ -162,6 +166,12 @@ def check_copies(workload: Workload) -> None:
     count = workload.count or 0
     if count % workload.gang:
         raise Invalid(f"count, {count}, must be a multiple of gang, {workload.gang}")
+    combinations = count_combinations(workload.matrix)
+    if workload.matrix and max(count, workload.total or 0) != combinations * workload.gang:
+        raise Invalid(
+            f"matrix makes one copy for each of its {combinations:,} combinations, and count only"
+            " limits how many run at once; to repeat them, add a name such as seed"
+        )
     if workload.total is not None and workload.total < count:
         raise Invalid(f"total, {workload.total}, is below count, {count}")
 

@@ -3,6 +3,8 @@
 from collections.abc import Iterator, Sequence
 from pathlib import PurePath
 
+from msgspec.structs import replace
+
 from fleetfit.explain import make_note
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
@@ -81,7 +83,9 @@ def _read_task(fallback_name: str, task: Node) -> Workloads:
         return stated.pop(_fold(key), Node(None, task.file, task.line))
 
     parameters = _folded(field("backend_parameters"))
-    machines = [parameters.pop(key).text() for key in _MACHINE_KEYS if key in parameters]
+    named = [parameters.pop(key) for key in _MACHINE_KEYS if key in parameters]
+    machines = [node.text() for node in named]
+    described = [parameters[key] for key in _GPU_MODEL_KEYS if key in parameters]
     gpu_key, gpus = _take_gpus(parameters)
     zones = field("zones")
     resources = Resources(
@@ -95,7 +99,10 @@ def _read_task(fallback_name: str, task: Node) -> Workloads:
     others = {node.key: node.text() or "" for node in parameters.values()}
     if len(executors) < len(list(task["executors"])):
         raise task["executors"].error("an executor is empty; each needs an image and a command")
-    rest = read_rest(task, others, bool(field("backend_parameters_strict").flag()), gpu_key)
+    strict = bool(field("backend_parameters_strict").flag())
+    as_written = {node.key: node.text() or "" for node in (*named[1:], *described)}
+    rest = read_rest(task, others, strict, gpu_key, named[0].key if named else "")
+    rest = replace(rest, understood=as_written)
     workload = Workload(
         name=name,
         resources=resources,

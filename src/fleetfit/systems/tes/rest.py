@@ -4,8 +4,10 @@ from collections.abc import Iterator
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from fleetfit.model.errors import Invalid
+from fleetfit.model.program import Input, Output, Step
 from fleetfit.model.workload import Workload
 from fleetfit.text.documents import Node
 
@@ -24,6 +26,8 @@ class Rest(msgspec.Struct, frozen=True, omit_defaults=True):
     parameters: dict[str, str] = {}
     strict: bool = False
     gpu_key: str = ""  # the parameter that counted GPUs
+    machine_key: str = ""  # the parameter that named a machine type
+    understood: dict[str, str] = {}  # further parameters that were read, such as the GPU's model
 
     def as_hints(self) -> tuple[tuple[str, str], ...]:
         return () if self == Rest() else ((_HINT, msgspec.json.encode(self).decode()),)
@@ -39,7 +43,9 @@ class Rest(msgspec.Struct, frozen=True, omit_defaults=True):
             yield "backend parameters"
 
 
-def read_rest(task: Node, parameters: dict[str, str], strict: bool, gpu_key: str) -> Rest:
+def read_rest(
+    task: Node, parameters: dict[str, str], strict: bool, gpu_key: str, machine_key: str
+) -> Rest:
     first, *further = [_plain(executor) for executor in task["executors"]] or [{}]
     return Rest(
         {key: _plain(task[key]) for key in ("description", *_FILES, "tags") if task[key].value},
@@ -48,6 +54,7 @@ def read_rest(task: Node, parameters: dict[str, str], strict: bool, gpu_key: str
         parameters,
         strict,
         gpu_key,
+        machine_key,
     )
 
 
@@ -57,6 +64,70 @@ def rest_of(workload: Workload) -> Rest:
     except (msgspec.DecodeError, RecursionError):
         message = f"{workload.name}: the hint {_HINT} is not as fleetfit wrote it; remove it"
         raise Invalid(message, workload.source) from None
+
+
+def unpacked(workload: Workload) -> Workload:
+    """Return a TES task with its files and executors in the model's terms, for other backends."""
+    rest = rest_of(workload)
+    if not (said := set(rest.names()) - {"backend parameters"}):
+        return workload
+    first = {"command": workload.argv, "env": dict(workload.env), "workdir": workload.workdir}
+    executors = [first | rest.first_executor, *rest.further_executors]
+    try:
+        inputs = msgspec.convert(list(map(_file, rest.task.get("inputs", ()))), list[_File])
+        outputs = msgspec.convert(list(map(_file, rest.task.get("outputs", ()))), list[_File])
+        steps = [msgspec.convert(executor, _Executor) for executor in executors]
+        scratch = msgspec.convert(rest.task.get("volumes", ()), tuple[str, ...])
+    except msgspec.ValidationError as error:
+        message = f"{workload.name}: a file or an executor is not as TES defines it: {error}"
+        raise Invalid(message, workload.source) from None
+    return replace(
+        workload,
+        entrypoint=None,
+        command=(),
+        env=(),
+        workdir=None,
+        # The standard has a URL ignored where there is content.
+        inputs=tuple(
+            Input(f.path, f.url, None, f.directory)
+            if f.url and not f.content
+            else Input(f.path, content=f.content or "")
+            for f in inputs
+        ),
+        outputs=tuple(Output(f.path, f.url, f.directory) for f in outputs),
+        steps=(*(step.as_step() for step in steps), *workload.steps),
+        scratch=scratch,
+        left_behind=tuple(name for name in workload.left_behind if name not in said),
+    )
+
+
+class _File(msgspec.Struct):
+    path: str
+    url: str | None = None
+    content: str | None = None
+    directory: bool = False
+
+
+class _Executor(msgspec.Struct):
+    command: tuple[str, ...]
+    image: str | None = None
+    env: dict[str, str] = {}
+    workdir: str | None = None
+    stdin: str | None = None
+    stdout: str | None = None
+    stderr: str | None = None
+    ignore_error: bool = False
+    ignoreError: bool = False
+
+    def as_step(self) -> Step:
+        *fields, ignore_error, in_camel_case = msgspec.structs.astuple(self)
+        return replace(Step(*fields), ignore_error=ignore_error or in_camel_case)
+
+
+def _file(stated: object) -> object:
+    if not isinstance(stated, dict):
+        return stated
+    return stated | {"directory": stated.get("type") == "DIRECTORY"}
 
 
 def _plain(node: Node) -> Any:
