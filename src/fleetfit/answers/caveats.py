@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Iterator
 
 from fleetfit.explain import because, make_note, note_of
 from fleetfit.match.labels import says_which_gpu, zone_rules
+from fleetfit.match.loading import refusal_among
 from fleetfit.model.constraints import CARD
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.gpus import spell, suggest
@@ -33,6 +34,9 @@ def caveats(units: Iterable[Unit], machines: Collection[Machine]) -> Iterator[No
             if workload.traits.literal_gpu_names:
                 reasons += _other_spellings(unit, machines)
         yield from (note_of(reason, unit.name, workload.source) for reason in reasons)
+        for member, _ in unit.members:
+            if member.footprint and (reason := refusal_among(member, machines)):
+                yield note_of(reason, member.name, member.source)
 
 
 def models_of(machines: Iterable[Machine]) -> set[str]:

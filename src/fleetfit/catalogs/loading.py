@@ -10,6 +10,7 @@ from msgspec.structs import replace
 
 from fleetfit.catalogs import cache, snapshot
 from fleetfit.catalogs.cache import ANY, DEFAULT_PROVIDER, DEFAULT_REGIONS, provider_name
+from fleetfit.catalogs.links import with_links
 from fleetfit.explain import make_note
 from fleetfit.market.narrowing import matching, with_discounts, with_types, without_obsolete
 from fleetfit.model.catalog import Catalog
@@ -43,7 +44,7 @@ def load_catalog(
     catalog = with_types(catalog, _texts(types), _texts(exclude))
     if not (files or _texts(types)):
         catalog = without_obsolete(catalog)
-    catalog = with_discounts(catalog, _texts(discounts))
+    catalog = with_links(with_discounts(catalog, _texts(discounts)))
     if _is_stale(catalog.date):
         advice = "" if files else "; `fleetfit catalog update` renews them"
         note = make_note("catalog.old-prices", stale_days=STALE_DAYS, advice=advice)

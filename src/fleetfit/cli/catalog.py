@@ -13,7 +13,14 @@ from fleetfit.cli.progress import downloads
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.units import parse_size, plural
-from fleetfit.report.catalog import listing_object, listing_text, update_text, updates_object
+from fleetfit.report.catalog import (
+    listing_object,
+    listing_text,
+    model_text,
+    models_object,
+    update_text,
+    updates_object,
+)
 
 GPU_SIZE = Parsed(lambda text: parse_size(text, gpu=True), "SIZE")
 
@@ -92,17 +99,33 @@ def list_types(
         metavar="FILE|URL",
         help="Import a copy in place of the public source. Repeatable.",
     ),
+    CommandLineOnly(
+        ["--model", "models"],
+        multiple=True,
+        metavar="ID",
+        help="Fetch this language model's description, and no prices. Repeatable.",
+    ),
     flags.JSON,
-    example="fleetfit catalog update aws gcp\nfleetfit catalog update --from vms.csv",
+    example="fleetfit catalog update aws gcp\nfleetfit catalog update --from vms.csv\n"
+    "fleetfit catalog update --model Qwen/Qwen3-8B",
 )
 def update(
-    providers: tuple[str, ...], region: str | None, copies: tuple[str, ...], as_json: bool
+    providers: tuple[str, ...],
+    region: str | None,
+    copies: tuple[str, ...],
+    models: tuple[str, ...],
+    as_json: bool,
 ) -> None:
     """Fetch today's prices, on demand and spot.
 
     PROVIDER is aws, gcp, azure, lambda, runpod, nebius, oci or any. Without one, AWS and every
     provider that was fetched before are updated. If one fails, its earlier prices stay in use.
     """
+    if models:
+        if providers or region or copies:
+            raise Invalid("--model fetches no prices; update those with a command of their own")
+        _update_models(models, as_json)
+        return
     from fleetfit.catalogs.update import download_prices, import_prices, providers_to_update
 
     names = providers_to_update(providers)
@@ -127,6 +150,18 @@ def update(
     if failures:
         kind = BackendError if any(isinstance(e, BackendError) for e in failures) else Invalid
         raise kind("\n".join(map(str, failures)))
+
+
+def _update_models(hub_ids: tuple[str, ...], as_json: bool) -> None:
+    from fleetfit.catalogs.models import fetch_model
+
+    fetched = []
+    for hub_id in hub_ids:
+        fetched.append(fetch_model(hub_id))
+        if not as_json:
+            output.print_text(model_text(fetched[-1]))
+    if as_json:
+        output.print_json(models_object(fetched))
 
 
 @command(

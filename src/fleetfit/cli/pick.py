@@ -1,9 +1,12 @@
 """`fleetfit pick`: which one machine type."""
 
+from functools import partial
+
 import click
 from click import Option
 
 from fleetfit.answers import pick as picking
+from fleetfit.answers import splits
 from fleetfit.answers.quotes import Question
 from fleetfit.answers.whatif import beside_pick
 from fleetfit.cli import flags, output, pricing
@@ -11,8 +14,10 @@ from fleetfit.cli.command import Flags, command
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.explain import say
 from fleetfit.inputs.edits import Edits, workload_from_flags
+from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid
 from fleetfit.model.options import Options
+from fleetfit.model.serving import SERVING_KEYS
 from fleetfit.model.workload import Workloads
 from fleetfit.report import answer
 from fleetfit.report.pick import (
@@ -22,6 +27,7 @@ from fleetfit.report.pick import (
     pick_object,
     pick_sections,
 )
+from fleetfit.report.splits import Splits
 
 NEED = Flags(
     "One job, in place of files",
@@ -32,6 +38,14 @@ NEED = Flags(
         CommandLineOnly(["--memory"], metavar="SIZE", help="Such as 16GiB."),
         CommandLineOnly(["--disk"], metavar="SIZE", help="Such as 100GiB."),
         CommandLineOnly(["--gpus"], metavar="N", help="Whole GPUs, or a share such as 0.5."),
+        CommandLineOnly(
+            ["--model"], metavar="ID", help="A language model: a hub id, an Ollama tag or a path."
+        ),
+        CommandLineOnly(["--context"], metavar="TOKENS", help="Of one request to the model."),
+        CommandLineOnly(
+            ["--concurrency"], metavar="N", help="Full-length requests at once. Default: 1."
+        ),
+        CommandLineOnly(["--quantization"], metavar="NAME", help="Such as fp8 or q4_k_m."),
     ],
 )
 
@@ -49,6 +63,7 @@ NEED = Flags(
     flags.CATALOG,
     flags.SIZING,
     example="fleetfit pick --cpus 8 --memory 32GiB --gpus 1 --gpu-memory 24GB\n"
+    "fleetfit pick --model meta-llama/Llama-3.3-70B-Instruct --context 8192\n"
     "fleetfit pick compose.yaml --together",
 )
 def pick(
@@ -69,8 +84,15 @@ def pick(
     FILE is a file, a folder, or - for standard input.
     """
     pricing.one_view(json=as_json, markdown=markdown)
-    workloads, catalog = _workloads(files, need, read), load_catalog()
+    job = _job(files, need, read)
+    workloads, catalog = job() if job else read(*files), load_catalog()
+    found = Splits()
+    if job and "model" in need:
+        found = _model_splits(job, workloads, catalog, options, counted="gpus" in need)
+        workloads = found.best.workloads if found.best else workloads
     choice = picking.pick(workloads, catalog, options, together=together)
+    if job and "model" not in need:
+        found = Splits(smaller_cards=splits.smaller_cards(job, choice, catalog, options))
     price = choice.machine.price_nanos
     if price is None and terms.budget_nanos is not None:
         raise Invalid(f"--monthly-budget needs a price, and {choice.machine.name} has none")
@@ -85,6 +107,7 @@ def pick(
             t: [*map(say, picking.why_not(workloads, catalog, t, options, together=together))]
             for t in why_not
         },
+        found,
     )
     if as_json:
         notes = [*pick_assumptions(report), *pick_cautions(report), answer.COMPUTE_ONLY]
@@ -94,15 +117,36 @@ def pick(
     return pricing.OVER_BUDGET if terms.over_budget(price or 0) else 0
 
 
-def _workloads(files: tuple[str, ...], need: dict[str, str], read: flags.Read) -> Workloads:
+def _job(files: tuple[str, ...], need: dict[str, str], read: flags.Read) -> splits.Job | None:
+    """What makes the workload that the flags describe, unless there are files."""
     context = click.get_current_context()
     if files and need:
         key, value = next(iter(need.items()))
         problem = f"--{key} stands in for files; to change what they say: --set '*.{key}={value}'"
         raise click.UsageError(problem, context)
     if files:
-        return read(*files)
+        return None
     edits = Edits(**{k: v for k, v in read.keywords.items() if k in Edits.__struct_fields__})
     if not (need or edits.gpu_model or edits.gpu_memory or edits.gpu_where):
-        raise click.UsageError("name a file, or give --cpus, --memory, --disk or --gpus", context)
-    return workload_from_flags(edits, **need)
+        raise click.UsageError(
+            "name a file, or give --cpus, --memory, --disk, --gpus or --model", context
+        )
+    if "model" not in need and (idle := [key for key in SERVING_KEYS if key in need]):
+        raise click.UsageError(f"--{idle[0]} goes with --model", context)
+    return partial(workload_from_flags, edits, **need)
+
+
+def _model_splits(
+    job: splits.Job, workloads: Workloads, catalog: Catalog, options: Options, *, counted: bool
+) -> Splits:
+    if workloads and workloads[0].footprint is None:
+        unknown = (note for note in workloads.warnings if note.code.startswith("model.unknown"))
+        raise Invalid(next((note.message for note in unknown), "--model names no model"))
+
+    def ways_of(changes: dict[str, str]) -> list[splits.Split]:
+        return splits.splits(partial(job, **changes), catalog, options, counted=counted)
+
+    if not workloads:
+        return Splits()
+    best = splits.cheapest(ways := ways_of({}))
+    return Splits(best, tuple(ways), tuple(splits.savings(best, ways_of)))

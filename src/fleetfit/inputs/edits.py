@@ -1,5 +1,6 @@
 """What flags change in workloads once read: `--set`, `--skip`, `--gpu-model` and so on."""
 
+import os
 from collections.abc import Iterable, Sequence
 from fnmatch import fnmatchcase
 
@@ -7,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetfit.explain import make_note
+from fleetfit.inputs.models import with_model_needs
 from fleetfit.model.constraints import MEMORY, Constraint, parse_constraint
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.errors import NoFit
@@ -52,27 +54,22 @@ def edit(workloads: Workloads, edits: Edits) -> Workloads:
     return workloads
 
 
-def workload_from_flags(
-    edits: Edits,
-    *,
-    cpus: str | None = None,
-    memory: str | None = None,
-    disk: str | None = None,
-    gpus: str | None = None,
-) -> Workloads:
+def workload_from_flags(edits: Edits, **flags: str) -> Workloads:
     """The one task, named `job`, that `pick --cpus 4 --gpus 1` describes.
 
+    Each of `flags` is a key of our own format, or `gpu_memory` in place of that in `edits`.
     A flag that says which GPU asks for one, unless `gpus` says how many.
     """
     from fleetfit.systems.native.workload_keys import KEYS, make_workload
 
     assumptions = []
-    if gpus is None and (edits.gpu_model or edits.gpu_memory or edits.gpu_where):
-        gpus = "1"
+    edits = replace(edits, gpu_memory=flags.pop("gpu_memory", edits.gpu_memory))
+    if "gpus" not in flags and (edits.gpu_model or edits.gpu_memory or edits.gpu_where):
+        flags["gpus"] = "1"
         assumptions.append(make_note("input.one-gpu", "job"))
-    stated = {"cpus": cpus, "memory": memory, "disk": disk, "gpus": gpus}
-    values = {k: KEYS[k].read(_flag(k, text)) for k, text in stated.items() if text is not None}
-    return edit(Workloads([make_workload({"name": "job", **values}, {}, None)], assumptions), edits)
+    values = {key: KEYS[key].read(_flag(key, text)) for key, text in flags.items()}
+    job = Workloads([make_workload({"name": "job", **values}, {}, None)], assumptions)
+    return with_model_needs(edit(job, edits), os.environ)
 
 
 def _flag(name: str, text: str | None) -> Node:

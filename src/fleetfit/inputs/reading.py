@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple
 from fleetfit.explain import make_note
 from fleetfit.inputs import detection
 from fleetfit.inputs.edits import Edits, edit
+from fleetfit.inputs.models import with_model_needs
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Source
 from fleetfit.model.spelling import did_you_mean
@@ -75,7 +76,8 @@ def read(
         gpu_where=_several(gpu_where),
     )
     workloads = unique_names(_read_sources(sources, input_format, options))
-    return _own_up_to_all_gpus(edit(workloads, edits)).bound_to_notes()
+    workloads = with_model_needs(edit(workloads, edits), options.environment)
+    return _own_up_to_all_gpus(workloads).bound_to_notes()
 
 
 def _several(values: Iterable[StrPath] | StrPath) -> tuple[str, ...]:

@@ -12,6 +12,7 @@ from fleetfit.model.notes import Note, Noted, Source
 from fleetfit.model.program import Input, Matrix, Output, Step
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import Selector, Toleration
+from fleetfit.model.serving import Footprint, Serving
 from fleetfit.model.topology import Scaling, Topology
 from fleetfit.model.units import MAX_COPIES
 
@@ -70,6 +71,9 @@ class Workload(Struct, frozen=True, kw_only=True):
     command: tuple[str, ...] = ()
     env: tuple[tuple[str, str], ...] = ()  # may hold secrets: never in a report, error or ledger
     workdir: str | None = None
+
+    serving: Serving | None = None  # what the keys `model`, `context` and the like state
+    footprint: Footprint | None = None  # what its model takes; `resources` has that need already
     matrix: Matrix = ()  # one copy, or one multi-node job, for each combination
     inputs: tuple[Input, ...] = ()
     outputs: tuple[Output, ...] = ()

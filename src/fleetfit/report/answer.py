@@ -10,6 +10,7 @@ from fleetfit.answers.quotes import Quote
 from fleetfit.answers.whatif import CardSize, WhatIfs
 from fleetfit.explain import make_note, say, set_flag
 from fleetfit.market.volumes import Volumes
+from fleetfit.match.loading import the_sum
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
@@ -21,6 +22,8 @@ from fleetfit.report.figures import Period, money, monthly, prices_line
 from fleetfit.report.objects import Json
 
 COMPUTE_ONLY = make_note("answer.compute-only")
+MOST_MODELS = 3  # in a headline
+_GRAVE_FOR_MODELS = ("model.cannot-load", "model.unknown", "model.unnamed")
 NEED_HEADERS = ("Workload", ">Copies", ">CPUs ", ">Memory ", ">GPUs ")
 
 
@@ -92,6 +95,25 @@ def assumptions(
         *guesses,
         *(n for n in notes if not (n.code == "answer.any-gpu" and n.workload in cards)),
     ]
+
+
+def model_lines(stated: Iterable[Workload], warnings: Iterable[Note]) -> Iterator[str]:
+    """For a headline: each model that cannot load or was not counted, and what the others need."""
+    grave = [note for note in warnings if note.code.startswith(_GRAVE_FOR_MODELS)]
+    for note in grave[:MOST_MODELS]:
+        yield f"Warning: {note.workload}: {note.message}."
+    if len(grave) > MOST_MODELS:
+        yield f"The warnings have {len(grave) - MOST_MODELS:,} more like these."
+    served = [(w.name, w.footprint) for w in stated if w.footprint]
+    for name, need in served[:MOST_MODELS]:
+        yield f"{name}: {say(the_sum(need))}."
+    if len(served) > MOST_MODELS:
+        yield f"`fleetfit show` has the sums for {len(served) - MOST_MODELS:,} more models."
+
+
+def without_sums(notes: Iterable[Note]) -> list[Note]:
+    """For a report whose headline has `model_lines`."""
+    return [note for note in notes if not note.code.startswith("model.sum")]
 
 
 def card_lines(

@@ -10,6 +10,7 @@ from fleetfit.report import figures, terminal
 from fleetfit.report.objects import Json, catalog_object, machine_object
 
 if TYPE_CHECKING:
+    from fleetfit.catalogs.models import Fetched
     from fleetfit.catalogs.update import Updated
 
 
@@ -58,3 +59,29 @@ def updates_object(updates: Sequence["Updated"]) -> Json:
 def update_text(update: "Updated") -> str:
     size = f"{plural(update.offers, 'offer')} in {plural(update.regions, 'region')}"
     return terminal.paragraph(f"{update.provider}: {size}, dated {update.date} ({update.source})")
+
+
+def models_object(fetched: Sequence["Fetched"]) -> Json:
+    return {
+        "models": [
+            {
+                "name": model.hub_id,
+                "parameters": model.shape.parameters,
+                "context": model.shape.context,
+                "precision": model.shape.quantization or model.shape.dtype,
+                "checked_against_weights": model.checked,
+                "file": str(model.path),
+            }
+            for model in fetched
+        ]
+    }
+
+
+def model_text(model: "Fetched") -> str:
+    shape = model.shape
+    basis = "config.json and safetensors headers" if model.checked else "config.json alone"
+    return terminal.paragraph(
+        f"{model.hub_id}: {shape.parameters / 1e9:,.2f} billion parameters in"
+        f" {shape.quantization or shape.dtype}, and a context of {shape.context:,} tokens, from its"
+        f" {basis}. Stored in {model.path}"
+    )

@@ -17,6 +17,7 @@ from fleetfit.model.workload import Workload
 from fleetfit.report import answer, figures
 from fleetfit.report.blocks import Section, Table, bullets
 from fleetfit.report.objects import Json, catalog_object, machine_object
+from fleetfit.report.splits import Splits, splits_headline, splits_object, splits_sections
 
 MOST_ROWS = 25
 
@@ -28,6 +29,7 @@ class PickReport(NamedTuple):
     terms: answer.Terms
     machines_needed: int
     why_not: dict[str, list[str]]  # reasons, by the type that was asked about
+    splits: Splits = Splits()
 
 
 def pick_object(report: PickReport) -> Json:
@@ -42,6 +44,7 @@ def pick_object(report: PickReport) -> Json:
         "cost_per_run": None if price is None or hours is None else dollars(price * hours),
         **answer.what_ifs_object(report.what_ifs, _period(report)),
         "why_not": [{"name": name, "reasons": why} for name, why in report.why_not.items()],
+        **splits_object(report.splits),
         "catalog": catalog_object(choice.catalog),
     }
 
@@ -61,9 +64,10 @@ def pick_sections(report: PickReport) -> Iterator[Section]:
     for name, reasons in report.why_not.items():
         more = [f"and {len(reasons) - MOST_ROWS:,} more"] if len(reasons) > MOST_ROWS else []
         yield bullets(f"Why not {name}", [*reasons[:MOST_ROWS], *more])
+    yield from splits_sections(report.splits, period)
     yield Section("The pick, and the next cheapest", [_types_table(choice, period)])
     yield answer.needs_section(report.stated, choice.workloads, MOST_ROWS)
-    notes = pick_assumptions(report)
+    notes = answer.without_sums(pick_assumptions(report))
     yield from answer.closing_sections(
         report.what_ifs, notes, _volumes(choice), choice.catalog, period
     )
@@ -98,6 +102,8 @@ def _headline(report: PickReport) -> Iterator[str]:
         yield f"{name}: {period.phrase(price)} ({figures.hourly(price)} an hour)."
     if price is not None and not report.terms.hours and period is not figures.MONTH:
         yield f"One run holds the machine for its longest task: {figures.duration(period.hours)}."
+    yield from answer.model_lines(report.stated, report.choice.warnings)
+    yield from splits_headline(report.splits)
     yield from _all_at_once(report, period)
     yield from (note.message for note in pick_cautions(report))
     sizes = () if price is None else report.what_ifs.card_sizes

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from fleetfit.explain.selectors import in_words
 from fleetfit.model.devices import DeviceRequest
+from fleetfit.model.serving import Footprint
 from fleetfit.model.units import WHOLE, format_millis, format_size, plural
 from fleetfit.model.workload import Workload
 from fleetfit.report import terminal
@@ -28,9 +29,31 @@ def _workload_object(workload: Workload) -> Json:
         "time_seconds": workload.time_seconds,
         "duration_seconds": workload.duration_seconds,
         "after": list(workload.after),
+        "model": model_object(workload.footprint),
         "conditions": list(_conditions(workload)),
         "format": workload.system,
         "source": source_object(workload.source),
+    }
+
+
+def model_object(need: Footprint | None) -> Json | None:
+    """Sizes are for one GPU. Without a GPU they are the host's, and there is no least card."""
+    if need is None:
+        return None
+    return {
+        "name": need.name,
+        "engine": need.engine,
+        "weights_bytes": need.weights_bytes,
+        "cache_bytes": need.cache_bytes,
+        "runtime_bytes": need.runtime_bytes,
+        "gpu_memory_bytes": need.gpu_memory_bytes or None,
+        "host_memory_bytes": need.host_bytes or None,
+        "gpus": need.cards,
+        "compute_capability": need.capability,
+        "context": need.context,
+        "concurrency": need.concurrency,
+        "precision": need.precision,
+        "rough": need.rough,
     }
 
 
@@ -79,6 +102,8 @@ def _row(workload: Workload) -> tuple[str, ...]:
 
 
 def _details(workload: Workload) -> Iterator[str]:
+    if workload.footprint:
+        yield f"room for {workload.footprint.name}"
     for request in workload.resources.devices or ():
         if not request.is_vague:
             yield str(request)

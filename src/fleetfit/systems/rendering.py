@@ -6,12 +6,13 @@ from collections.abc import Iterable, Mapping
 from msgspec.structs import replace
 
 from fleetfit.explain import make_note
+from fleetfit.match.loading import as_stated
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
 from fleetfit.model.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.spelling import did_you_mean
-from fleetfit.model.units import MHZ_PER_CPU, plural, quoted
+from fleetfit.model.units import GIB, MHZ_PER_CPU, plural, quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems import registry
 from fleetfit.systems.features import RESOURCES, Feature
@@ -55,7 +56,7 @@ def render(
         mhz_per_cpu=mhz_per_cpu,
     )
     _check_options(to, site)
-    given = unique_names(Workloads.of(workloads))
+    given = without_derived_cards(unique_names(Workloads.of(workloads)), warn=to != "fleetfit")
     if not given:
         raise Invalid("there is no workload to render")
     for workload in given:
@@ -72,6 +73,28 @@ def render(
     if not allow_loss:
         refuse_essential(losses, to)
     return replace(notes.rendering(text), losses=losses)
+
+
+def without_derived_cards(workloads: Workloads, *, warn: bool = True) -> Workloads:
+    """Return the workloads with only the conditions on cards that their files state.
+
+    A scheduler may not know a card's memory, and would then hold back work that it now starts.
+    """
+    notes = [
+        make_note(
+            "model.not-passed-on",
+            w.name,
+            w.source,
+            model=need.name,
+            needs=need.gpu_memory_bytes,
+            change=(w.name, "gpu_memory", f"{-(-need.gpu_memory_bytes // GIB)}GiB"),
+        )
+        for w in workloads
+        if warn and (need := w.footprint) and need.sets_card
+    ]
+    return Workloads(
+        map(as_stated, workloads), workloads.assumptions, (*workloads.warnings, *notes)
+    )
 
 
 def account_for(workload: Workload, to: str, options: RenderOptions, notes: RenderNotes) -> None:

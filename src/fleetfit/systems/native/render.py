@@ -12,6 +12,7 @@ from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.errors import Invalid
 from fleetfit.model.resources import Resources
 from fleetfit.model.selectors import Requirement, Selector
+from fleetfit.model.serving import SERVING_KEYS
 from fleetfit.model.units import WHOLE, exact_size
 from fleetfit.model.workload import Workload
 from fleetfit.systems.features import Feature
@@ -42,6 +43,7 @@ def _entry(workload: Workload) -> dict[str, Any]:
         after=list(workload.after) or None,
     )
     entry |= _resources(workload.resources) | _placement(workload)
+    entry |= _set(**{key: getattr(workload.serving, key, None) for key in SERVING_KEYS})
     entry |= _set(image=workload.image, entrypoint=workload.entrypoint)
     origin = {
         "system": None if workload.system == "fleetfit" else workload.system,

@@ -2,12 +2,16 @@
 
 import re
 
+from msgspec.structs import replace
+
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import parse_arch
 from fleetfit.model.notes import Source
+from fleetfit.model.precisions import parse_quantization
 from fleetfit.model.program import count_combinations
 from fleetfit.model.resources import Resources, overlay
+from fleetfit.model.serving import MAX_TOKENS, SERVING_KEYS, Serving
 from fleetfit.model.units import MAX_COPIES, WHOLE, parse_count, parse_duration, quoted
 from fleetfit.model.workload import HostPort, Workload
 from fleetfit.systems.native import program_keys
@@ -88,6 +92,12 @@ KEYS = {
     "gpu_model": WORDS.about("Any one of these cards, such as T4|L4."),
     "gpu_memory": size(gpu=True).about("What the work uses on each GPU."),
     "devices": DEVICES.about("Device requests in full."),
+    "model": NAME.about("The language model that it serves: a hub id, an Ollama tag or a path."),
+    "context": whole(1, MAX_TOKENS).about("Tokens of one request to the model."),
+    "concurrency": whole(1).about("Full-length requests that the model holds at once."),
+    "quantization": scalar(parse_quantization, "string", examples=["fp8", "q4_k_m"]).about(
+        "How the model's weights are stored."
+    ),
     "preemptible": FLAG.about("It may run on spot machines."),
     "zones": WORDS.about("It runs in one of these zones."),
     "arch": ARCH.about("The processor architecture that it needs."),
@@ -142,6 +152,8 @@ def workload_fields(values: Values, base: Workload) -> Values:
         fields.setdefault("total", copies)
         if "matrix" in values:
             fields.setdefault("count", copies)
+    if serving := {key: values[key] for key in SERVING_KEYS if key in values}:
+        fields["serving"] = replace(base.serving or Serving(), **serving)
     if values.get("spread"):
         fields["max_per_machine"] = 1
     elif "spread" in values and base.max_per_machine == 1:

@@ -1,0 +1,133 @@
+"""The ways to split one job between cards, and what each costs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+from fleetfit.answers.pick import pick
+from fleetfit.answers.results import Pick
+from fleetfit.explain import because
+from fleetfit.match.devices import offering
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.errors import NoFit
+from fleetfit.model.notes import Reason
+from fleetfit.model.options import Options
+from fleetfit.model.precisions import PRECISIONS
+from fleetfit.model.serving import Footprint
+from fleetfit.model.workload import Workloads
+
+CARD_COUNTS = (1, 2, 4, 8)
+SHORTER_CONTEXTS = (32768, 8192)
+NARROWER = {False: ("fp8", "int4"), True: ("q4_k_m", "q3_k_m")}  # by whether it is GGUF
+
+
+class Job(Protocol):
+    """Makes the one workload from flags, with some of them changed."""
+
+    def __call__(self, **flags: str) -> Workloads: ...
+
+
+class Split(NamedTuple):
+    """The job on one number of cards."""
+
+    cards: int
+    workloads: Workloads
+    choice: Pick | None  # None where no type holds it
+
+    @property
+    def need(self) -> Footprint | None:
+        return self.workloads[0].footprint
+
+    @property
+    def loads(self) -> bool:
+        return self.choice is not None and not any(
+            note.code.startswith("model.cannot-load") for note in self.choice.warnings
+        )
+
+    @property
+    def price_nanos(self) -> int | None:
+        return self.choice.machine.price_nanos if self.choice and self.loads else None
+
+    @property
+    def requests(self) -> int | None:
+        """How many full-length requests the type holds at once."""
+        if not (self.choice and self.need and self.loads and self.cards):
+            return None
+        request, groups = self.workloads[0].resources.gpu_requests[0], self.choice.machine.devices
+        size = min(group.memory_bytes or 0 for group in groups if offering(request, group).cards)
+        return self.need.requests_on(size * request.share_millis // 1000)
+
+
+class Saving(NamedTuple):
+    change: Reason
+    flag: str
+    split: Split
+
+
+def splits(job: Job, catalog: Catalog, options: Options, *, counted: bool) -> list[Split]:
+    """Return the job on each number of cards that its model's heads allow.
+
+    Args:
+        job: Makes the workload.
+        catalog: The types for sale.
+        options: How needs and machines are sized.
+        counted: Whether the number of cards is given, so that there is only one way.
+    """
+    ways = [job()] if counted else [job(gpus=str(count)) for count in CARD_COUNTS]
+    allowed = [
+        w for w in ways if not any(note.code == "model.cannot-load-heads" for note in w.warnings)
+    ]
+    return [_priced(workloads, catalog, options) for workloads in allowed or ways]
+
+
+def cheapest(ways: Sequence[Split]) -> Split:
+    """Return the cheapest way that loads; at one price, the one that holds the most requests."""
+
+    def rank(way: Split) -> tuple[int, ...]:
+        if not way.loads:  # the nearest miss has the most cards
+            return 1, way.choice is None, -way.cards
+        return 0, way.price_nanos is None, way.price_nanos or 0, -(way.requests or 0), way.cards
+
+    return min(ways, key=rank)
+
+
+def savings(best: Split, ways_of: Callable[[dict[str, str]], Sequence[Split]]) -> Iterator[Saving]:
+    """Yield each shorter context and narrower quantization that costs less than `best`."""
+    if (need := best.need) is None:
+        return
+    now = PRECISIONS[need.precision]
+    shorter = [
+        (because("model.shorter", context=tokens), "context", str(tokens))
+        for tokens in SHORTER_CONTEXTS
+        if tokens < need.context
+    ]
+    narrower = [
+        (because("model.quantized", quantization=name), "quantization", name)
+        for name in NARROWER[now.gguf]
+        if PRECISIONS[name].bits < now.bits - 0.5
+    ]
+    for changes in (shorter, narrower):
+        ceiling = best.price_nanos
+        for change, key, value in changes:
+            way = cheapest(ways_of({key: value}))
+            if way.price_nanos is not None and (ceiling is None or way.price_nanos < ceiling):
+                ceiling = way.price_nanos
+                yield Saving(change, f"--{key} {value}", way)
+
+
+def smaller_cards(job: Job, choice: Pick, catalog: Catalog, options: Options) -> Split | None:
+    """Return the cheapest way to have the memory of one large card on several, if it costs less."""
+    requests, price = choice.workloads[0].resources.gpu_requests, choice.machine.price_nanos
+    size = requests[0].least_card_bytes if requests and requests[0].millis == 1000 else None
+    if not size or price is None:
+        return None
+    ways = (job(gpus=str(n), gpu_memory=f"{-(-size // n // 10**6)}MB") for n in CARD_COUNTS[1:])
+    best = cheapest([_priced(workloads, catalog, options) for workloads in ways])
+    return best if best.price_nanos is not None and best.price_nanos < price else None
+
+
+def _priced(workloads: Workloads, catalog: Catalog, options: Options) -> Split:
+    cards = sum(request.count for request in workloads[0].resources.gpu_requests)
+    try:
+        return Split(cards, workloads, pick(workloads, catalog, options))
+    except NoFit:
+        return Split(cards, workloads, None)

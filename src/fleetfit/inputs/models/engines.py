@@ -1,0 +1,281 @@
+"""Which inference engine a workload starts, and with what settings."""
+
+import re
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from fractions import Fraction
+from math import ceil
+from typing import Any, NamedTuple
+
+from fleetfit.inputs.models.shell import commands, expand
+from fleetfit.model.precisions import PRECISIONS, dtype_named, precision_named
+from fleetfit.model.serving import LLAMA_CPP, MAX_TOKENS, OLLAMA, SGLANG, TGI, VLLM, Serving
+from fleetfit.model.units import GIB, MAX_DEVICES
+from fleetfit.model.workload import Workload
+
+
+class Dialect(NamedTuple):
+    """How an engine is started. In `settings`, a name in capitals is a variable."""
+
+    program: str  # a pattern for a word, or for a word and the next
+    image: str  # a pattern for images whose entrypoint is the engine
+    settings: Mapping[str, str]  # for each setting, its flags and variables; the first found wins
+    uncounted: str = ""  # flags that bear on memory and are not modelled
+
+
+_DIALECTS = {
+    VLLM: Dialect(
+        r"vllm (?:serve|run-batch)|vllm\.entrypoints\.[\w.]*(?:api_server|run_batch)",
+        r"vllm(?!.*(?:router|operator|proxy|exporter|bench|sim))",
+        {
+            "model": "--model",
+            "alias": "--served-model-name",
+            "dtype": "--dtype",
+            "quantization": "--quantization -q",
+            "context": "--max-model-len",
+            "cache_type": "--kv-cache-dtype",
+            "tensor": "--tensor-parallel-size -tp --tensor-parallel",
+            "pipeline": "--pipeline-parallel-size -pp",
+            "replicas": "--data-parallel-size-local -dpl --data-parallel-size -dp",
+            "utilization": "--gpu-memory-utilization",
+            "sequences": "--max-num-seqs",
+            "batch_tokens": "--max-num-batched-tokens",
+            "offload_bytes": "--cpu-offload-gb",
+        },
+        "--config --speculative-config --speculative-model --enable-lora --hf-overrides"
+        " --kv-cache-memory-bytes --enable-expert-parallel --decode-context-parallel-size",
+    ),
+    SGLANG: Dialect(
+        r"sglang serve|sglang\.launch_server",
+        r"sglang(?!.*(?:router|gateway))",
+        {
+            "model": "--model-path --model",
+            "alias": "--served-model-name",
+            "dtype": "--dtype",
+            "quantization": "--quantization",
+            "context": "--context-length",
+            "cache_type": "--kv-cache-dtype",
+            "tensor": "--tp-size --tensor-parallel-size --tp",
+            "pipeline": "--pp-size --pipeline-parallel-size --pp",
+            "replicas": "--dp-size --data-parallel-size --dp",
+            "utilization": "--mem-fraction-static",
+            "offload_bytes": "--cpu-offload-gb",
+        },
+        "--config --speculative-algorithm --lora-paths --enable-dp-attention",
+    ),
+    TGI: Dialect(
+        r"text-generation-launcher|tgi-entrypoint\.sh",
+        r"text-generation-inference|\btgi\b",
+        {
+            "model": "--model-id MODEL_ID HF_MODEL_ID",
+            "dtype": "--dtype DTYPE",
+            "quantization": "--quantize QUANTIZE HF_MODEL_QUANTIZE",
+            "context": "--max-total-tokens MAX_TOTAL_TOKENS --max-input-tokens MAX_INPUT_TOKENS"
+            " --max-input-length MAX_INPUT_LENGTH",
+            "pool": "--max-batch-total-tokens MAX_BATCH_TOTAL_TOKENS",
+            "cache_type": "--kv-cache-dtype KV_CACHE_DTYPE",
+            "tensor": "--num-shard NUM_SHARD SM_NUM_GPUS",
+            "sharded": "--sharded SHARDED",
+            "utilization": "--cuda-memory-fraction CUDA_MEMORY_FRACTION",
+            "batch_tokens": "--max-batch-prefill-tokens MAX_BATCH_PREFILL_TOKENS",
+        },
+        "--lora-adapters",
+    ),
+    LLAMA_CPP: Dialect(
+        r"llama-(?:server|cli)|llama_cpp\.server",
+        r"llama[._-]?cpp",
+        {
+            "model": "--hf-file -hff LLAMA_ARG_HF_FILE --hf-repo -hf -hfr LLAMA_ARG_HF_REPO"
+            " --model-url -mu LLAMA_ARG_MODEL_URL --model -m LLAMA_ARG_MODEL",
+            "alias": "--hf-repo -hf -hfr LLAMA_ARG_HF_REPO --alias -a LLAMA_ARG_ALIAS",
+            "context": "--ctx-size -c --n-ctx LLAMA_ARG_CTX_SIZE",
+            "slots": "--parallel -np LLAMA_ARG_N_PARALLEL",
+            "cache_type": "--cache-type-k -ctk LLAMA_ARG_CACHE_TYPE_K",
+            "value_type": "--cache-type-v -ctv LLAMA_ARG_CACHE_TYPE_V",
+            "gpu_layers": "--n-gpu-layers --gpu-layers -ngl LLAMA_ARG_N_GPU_LAYERS",
+            "sharded": "--split-mode -sm LLAMA_ARG_SPLIT_MODE",
+            "batch_tokens": "--ubatch-size -ub LLAMA_ARG_UBATCH",
+        },
+        "--model-draft -md --mmproj --cpu-moe --n-cpu-moe --override-tensor -ot --tensor-split -ts",
+    ),
+    OLLAMA: Dialect(
+        r"ollama (?=serve|start|run|pull)\w+",
+        r"(?:^|/)ollama(?:[:@]|$)",
+        {
+            "model": "OLLAMA_MODEL",
+            "context": "OLLAMA_CONTEXT_LENGTH",
+            "concurrency": "OLLAMA_NUM_PARALLEL",
+            "cache_type": "OLLAMA_KV_CACHE_TYPE",
+        },
+    ),
+}
+_ONLY_MENTION = re.compile(r"echo|printf|which|pkill|pgrep|killall|grep|cp|mv|ls|chmod|cmake|make")
+_STARTS_IMAGES = frozenset(("docker", "podman", "apptainer", "singularity"))
+_TAKES_NO_VALUE = re.compile(r"--(?:enable|disable|no|enforce|trust)-.*|--verbose|--insecure|.*=.*")
+_LEFT_TO_ENGINE = ("", "auto", "none", "null", "-1", "all")
+_SHORTENED = 4096  # the context that is counted where vLLM is told to take whatever fits
+MODELS_OWN = 0  # as a context: the longest that the model allows
+
+
+class Launch(NamedTuple):
+    """One start of an engine."""
+
+    serving: Serving
+    alias: str | None = None  # another name for the model, in case a path says nothing
+    unread: tuple[str, ...] = ()  # flags whose value could not be read, or that are not modelled
+    split_unknown: bool = False  # it is told to use several cards, by a value that is not known
+    client: bool = False  # it only tells an Ollama server to load the model
+
+
+def launches(workload: Workload) -> list[Launch]:
+    """Return each start of an engine in a workload's image, command and environment."""
+    image, env = (workload.image or "").lower(), dict(workload.env)
+    found = [
+        _launch(engine, verb, words, command.env, image)
+        for command in commands(workload.argv, env)
+        for engine, verb, words in _programs(command.words)
+    ]
+    engine = _engine_of_image(image)
+    if found or not engine:
+        return found
+    verb, words = "", workload.argv
+    if words and (words[0] == "serve" or engine == OLLAMA):
+        verb, words = words[0], words[1:]
+    elif workload.entrypoint and not any(word.startswith("--model") for word in words):
+        words = ()  # a script of the user's own starts it, if anything does
+    elif words and not words[0].startswith("-") and not re.match(r"[$\w.-]*/|\$", words[0]):
+        return []  # the image is used for another program
+    return [_launch(engine, verb, words, env, image)]
+
+
+def _engine_of_image(image: str) -> str | None:
+    return next((name for name, d in _DIALECTS.items() if re.search(d.image, image)), None)
+
+
+def _programs(words: Sequence[str]) -> Iterator[tuple[str, str, Sequence[str]]]:
+    """The engine that a command starts, behind whatever wraps it: its verb, and its arguments."""
+    if _ONLY_MENTION.fullmatch(words[0]):
+        return
+    for index, word in enumerate(words):
+        pair = " ".join((word.rpartition("/")[2], *words[index + 1 : index + 2]))
+        for engine, dialect in _DIALECTS.items():
+            if match := re.match(rf"(?:{dialect.program})(?= |$)", pair):
+                verb = match[0].partition(" ")[2]
+                yield engine, verb, words[index + 1 + bool(verb) :]
+                return
+    if "run" in words and not _STARTS_IMAGES.isdisjoint(words):
+        for index, word in enumerate(words):
+            is_value = words[index - 1] in (
+                "--name",
+                "--hostname",
+                "-v",
+                "--volume",
+                "-B",
+                "--bind",
+            )
+            is_image = not (is_value or word.startswith("-") or "=" in word)
+            if is_image and (named := _engine_of_image(word.lower())):
+                yield named, "", words[index + 1 :]
+                return
+
+
+def _launch(
+    engine: str, verb: str, words: Sequence[str], env: Mapping[str, str], image: str
+) -> Launch:
+    dialect, (flags, operands) = _DIALECTS[engine], _arguments(words)
+    values: dict[str, Any] = {}
+    unread = [flag for flag in dialect.uncounted.split() if flag in flags]
+    split_unknown = False
+    for setting, names in dialect.settings.items():
+        for name in names.split():
+            text = (flags if name.startswith("-") else env).get(name)
+            if text is None:
+                continue
+            text = expand(text, env).strip().strip("'\"")
+            if setting == "sharded" or text.lower() not in _LEFT_TO_ENGINE:
+                values[setting] = _PARSERS.get(setting, _count)(text)
+                unread += [name] * (values[setting] is None)
+                split_unknown |= setting == "tensor" and values[setting] is None
+            elif setting == "context" and engine == VLLM:
+                values[setting] = _SHORTENED
+            break
+    client = engine == OLLAMA and verb in ("run", "pull")
+    if operands and (client or (engine in (VLLM, SGLANG) and not values.get("model"))):
+        values["model"] = operands[0]
+    alias = values.pop("alias", None)
+    _settle(engine, values)
+    tag = re.search(r"vllm-openai:v?([0-9]{1,3})\.([0-9]{1,3})", image)
+    version = tuple(map(int, tag.groups())) if tag else None
+    serving = Serving(engine=engine, version=version, **values)
+    return Launch(serving, alias, tuple(unread), split_unknown, client)
+
+
+def _settle(engine: str, values: dict[str, Any]) -> None:
+    """Turn the settings that only one engine has into those of `Serving`."""
+    if values.pop("sharded", "").lower() in ("false", "none"):
+        values["pipeline" if engine == LLAMA_CPP else "tensor"] = 1
+    if engine == TGI and values.get("quantization") == "bitsandbytes":
+        values["quantization"] = "int8"
+    if (pool := values.pop("pool", None)) and values.setdefault("context", pool):
+        values["concurrency"] = ceil(pool / values["context"])
+    # llama.cpp's context is that of all its slots together.
+    if (slots := values.pop("slots", None)) and values.get("context"):
+        values |= {"context": ceil(values["context"] / slots), "concurrency": slots}
+    if engine == LLAMA_CPP:  # keys and values each have a type, and the wider is counted
+        kinds = (values.get("cache_type") or "float16", values.pop("value_type", None) or "float16")
+        values["cache_type"] = max(kinds, key=lambda kind: PRECISIONS[kind].bits)
+
+
+def _arguments(words: Sequence[str]) -> tuple[dict[str, str], list[str]]:
+    """Each flag with its last value, and the words that are no flag's value."""
+    # Manifests often have a flag and its value in one item.
+    words = [part for w in words for part in (w.split(None, 1) if w.startswith("--") else (w,))]
+    flags: dict[str, str] = {}
+    operands = []
+    previous = "="
+    for word in words:
+        if re.match(r"--?[A-Za-z]", word):
+            name, _, value = word.partition("=")
+            flags[name.replace("_", "-")] = value
+        elif previous.startswith("-") and not _TAKES_NO_VALUE.fullmatch(previous):
+            flags[previous.replace("_", "-")] = word
+        elif word:
+            operands.append(word)
+        previous = word if re.match(r"--?[A-Za-z]", word) else "="
+    return flags, operands
+
+
+def _number(text: str) -> Fraction | None:
+    return Fraction(text) if re.fullmatch(r"[0-9]{0,9}\.?[0-9]{1,9}", text) else None
+
+
+def _count(text: str) -> int | None:
+    """vLLM reads `8k` as 8,000 and `8K` as 8,192."""
+    factor = {"k": 1000, "K": 1024, "m": 1000**2, "M": 1024**2}.get(text[-1:], 1)
+    number = _number(text[:-1] if factor > 1 else text)
+    return None if number is None or number * factor > MAX_TOKENS else int(number * factor)
+
+
+def _cards(text: str) -> int | None:
+    count = _count(text)
+    return count if count and count <= MAX_DEVICES else None
+
+
+def _share(text: str) -> Fraction | None:
+    share = _number(text)
+    return share if share and Fraction(1, 100) <= share <= 1 else None
+
+
+def _cache_type(text: str) -> str | None:
+    name = precision_named(text)
+    return name if name in PRECISIONS else None
+
+
+_PARSERS: dict[str, Callable[[str], Any]] = {
+    **dict.fromkeys(("model", "alias", "sharded"), str),
+    **dict.fromkeys(("tensor", "pipeline", "replicas"), _cards),
+    **dict.fromkeys(("cache_type", "value_type"), _cache_type),
+    "dtype": dtype_named,
+    "quantization": precision_named,
+    "utilization": _share,
+    "offload_bytes": lambda text: None if (n := _number(text)) is None else int(n * GIB),
+}

@@ -1,0 +1,271 @@
+"""A served model's need, put into its workload as an ordinary request."""
+
+import re
+from collections.abc import Iterator, Mapping
+from functools import cache
+from pathlib import Path
+
+from msgspec.structs import asdict, replace
+
+from fleetfit.explain import because, note_of, say
+from fleetfit.inputs.models import finding, names
+from fleetfit.inputs.models.engines import MODELS_OWN, Launch, launches
+from fleetfit.inputs.models.finding import Found
+from fleetfit.match.loading import capability_rule, objection, stated_cards, the_sum
+from fleetfit.model.devices import MIG, DeviceRequest, device_group
+from fleetfit.model.errors import Invalid
+from fleetfit.model.footprint import ENGINES, footprint, shares_layers, split
+from fleetfit.model.notes import Note, Reason
+from fleetfit.model.precisions import PRECISIONS, precision_in
+from fleetfit.model.serving import LLAMA_CPP, NO_MODEL, OLLAMA, VLLM, Footprint, Serving
+from fleetfit.model.shapes import Shape
+from fleetfit.model.units import GIB, MAX_BYTES
+from fleetfit.model.workload import Workload, Workloads
+from fleetfit.systems.reader import shown
+
+MAX_NAME_CHARS = 300
+
+
+def derive(workloads: Workloads, suspects: set[str], environment: Mapping[str, str]) -> Workloads:
+    """Add what each served model needs.
+
+    Args:
+        workloads: The work, with every flag applied.
+        suspects: The names of those that may serve a model.
+        environment: The variables that say where the hub's cache is.
+
+    Returns:
+        The same work. Each figure that was derived has an assumption that shows its sum.
+
+    Raises:
+        Invalid: The key `model` names a file that describes no model.
+    """
+    started = {w.name: launches(w) for w in workloads if w.name in suspects and w.count != 0}
+    _hand_to_servers(started, workloads)
+    sizer = _Sizer(environment)
+    items = [sizer.size(w, started[w.name]) if w.name in started else w for w in workloads]
+    assumptions = (*sizer.assumptions, *workloads.assumptions)
+    return Workloads(items, assumptions, (*sizer.warnings, *workloads.warnings))
+
+
+def _hand_to_servers(started: dict[str, list[Launch]], workloads: Workloads) -> None:
+    """`ollama pull` loads nothing itself: its model is that of the server that it talks to."""
+    servers = {
+        name: launch
+        for name, found in started.items()
+        for launch in found
+        if launch.serving.engine == OLLAMA and not launch.client
+    }
+    for workload in (w for w in workloads if w.name in started):
+        own = started[workload.name]
+        host = re.sub(r"^\w+://|[:./].*", "", dict(workload.env).get("OLLAMA_HOST", ""))
+        named = (name for name in servers if name.rpartition("/")[2] == host)
+        server = workload.name if workload.name in servers else next(named, None)
+        if server is None and len(servers) == 1 and workload.system != "sbatch":
+            server = next(iter(servers))
+        if server is None and host in ("", "localhost", "127", "0"):
+            continue
+        started[workload.name] = [launch for launch in own if not launch.client]
+        for client in (launch for launch in own if launch.client and server):
+            serving = replace(servers[server or ""].serving, model=client.serving.model)
+            started[server or ""].append(Launch(serving))
+
+
+class _Sizer:
+    def __init__(self, environment: Mapping[str, str]) -> None:
+        self.assumptions: list[Note] = []
+        self.warnings: list[Note] = []
+        self.on_disk = cache(lambda name, folder: finding.on_disk(name, folder, environment))
+        self.by_name = cache(finding.by_name)
+
+    def size(self, workload: Workload, found: list[Launch]) -> Workload:
+        keys = workload.serving or Serving()
+        if keys.model == NO_MODEL:
+            return workload
+        if keys.model:
+            found = [found[0]._replace(alias=None) if found else Launch(Serving())]
+        named = [launch for launch in found if keys.model or launch.serving.model]
+        if not named:
+            if found or workload.serving:
+                code = "model.unnamed" if found else "model.keys-idle"
+                engine = found[0].serving.engine if found else None
+                self._warn(workload, because(code, engine=engine, change=_naming(workload)))
+            return workload
+        if workload.resources.devices and not _cards(workload):
+            device = workload.resources.devices[0].name
+            self._warn(workload, because("model.other-device", device=device))
+            return workload
+        sized = [each for launch in dict.fromkeys(named) if (each := self._one(workload, launch))]
+        if not sized:
+            return workload
+        need, reasons = max(sized, key=lambda pair: (pair[0].gpu_memory_bytes, pair[0].host_bytes))
+        if len(models := tuple(dict.fromkeys(need.name for need, _ in sized))) > 1:
+            self._warn(workload, because("model.several", models=models, largest=need.name))
+        self.assumptions.append(note_of(the_sum(need), workload.name, workload.source))
+        workload, problems = _with_need(workload, need)
+        for reason in (*problems, *reasons):
+            self._warn(workload, reason)
+        return workload
+
+    def _one(self, workload: Workload, launch: Launch) -> tuple[Footprint, list[Reason]] | None:
+        keys = {k: v for k, v in asdict(workload.serving or Serving()).items() if v is not None}
+        name = keys.get("model") or launch.serving.model or ""
+        label = shown(name)[:MAX_NAME_CHARS]
+        found = self._find(workload, name, launch) if len(name) <= MAX_NAME_CHARS else None
+        if found is None:
+            code = "model.unknown-id" if _is_hub_id(name) else "model.unknown"
+            self._warn(workload, because(code, model=label, change=_naming(workload)))
+            return None
+        serving, shape = launch.serving, found.shape
+        if shape.quantization:  # an engine's flag does not quantize a checkpoint again
+            serving = replace(serving, quantization=None)
+        gpus = sum(request.count for request in _cards(workload))
+        gpus *= 1 if ENGINES[serving.engine or VLLM].spreads else workload.gang
+        serving = _completed(replace(serving, **keys), shape, gpus, launch)
+        need = replace(footprint(shape, serving, gpus), name=label, rough=found.rough)
+        if max(need.gpu_memory_bytes, need.host_bytes) > MAX_BYTES:
+            raise Invalid(
+                f"{workload.name}: the need of {label} is too large to be real", workload.source
+            )
+        reasons = list(_doubts(workload, shape, serving, need, gpus))
+        if found.rough:
+            code = "model.like" if found.like else "model.rough"
+            fetch = because("model.fetch" if _is_hub_id(name) else "model.point", model=label)
+            reasons.append(because(code, model=label, like=found.like, advice=fetch))
+        if launch.unread:
+            reasons.append(because("model.unread", flags=launch.unread))
+        return need, reasons
+
+    def _find(self, workload: Workload, name: str, launch: Launch) -> Found | None:
+        folder = Path(workload.source.file).parent if workload.source else Path()
+        is_key = bool(workload.serving and workload.serving.model)
+        engine = launch.serving.engine
+        if engine in (OLLAMA, None) and names.is_ollama_name(name):
+            name += names.LATEST
+        try:
+            if found := self.on_disk(name, folder):
+                return found
+            if is_key and name.endswith(".json"):
+                raise Invalid("there is no such file")
+        except Invalid as error:
+            reason = because("model.unreadable", model=name, problem=error.message)
+            if is_key and not _is_hub_id(name):
+                raise Invalid(say(reason), workload.source) from None
+            self._warn(workload, reason)
+        above, _, last = shown(name).rstrip("/").rpartition("/")
+        if "$" not in last and (found := self.by_name(shown(name))):
+            return found
+        # A path such as /models/Qwen3-8B/final says more in its folder than in its last part.
+        for other in (above if "/" in above else "", launch.alias or ""):
+            if "$" not in other and (found := self.by_name(other[:MAX_NAME_CHARS])):
+                return found._replace(rough=True, like=found.like or other.rpartition("/")[2])
+        return None
+
+    def _warn(self, workload: Workload, reason: Reason) -> None:
+        self.warnings.append(note_of(reason, workload.name, workload.source))
+
+
+def _cards(workload: Workload) -> list[DeviceRequest]:
+    """Its requests for GPUs, else for MIG slices."""
+    slices = [request for request in workload.resources.devices or () if request.type == MIG]
+    return workload.resources.gpu_requests or slices
+
+
+def _is_hub_id(name: str) -> bool:
+    is_file = name.endswith((".json", ".gguf", ".safetensors"))
+    return "/" in name and not is_file and bool(finding.HUB_ID.fullmatch(name))
+
+
+def _naming(workload: Workload) -> tuple[str, str, str]:
+    return workload.name, "model", "ID"
+
+
+def _completed(serving: Serving, shape: Shape, gpus: int, launch: Launch) -> Serving:
+    """`serving`, with what follows from the model's name and from the workload's cards."""
+    name = serving.model or ""
+    if serving.engine is None:
+        precision = PRECISIONS.get(serving.quantization or shape.quantization or "")
+        is_gguf = "gguf" in name.lower() or (precision and precision.gguf)
+        is_tag = ":" in name or names.is_ollama_name(name)
+        serving = replace(serving, engine=OLLAMA if is_tag else LLAMA_CPP if is_gguf else VLLM)
+    engine = ENGINES[serving.engine or VLLM]
+    if not engine.ggml and (launch.serving.engine is None or launch.split_unknown):
+        serving = replace(serving, tensor=max(1, gpus // (serving.pipeline or 1)))
+    if engine.ggml and not (serving.quantization or shape.stored_bytes):
+        stated = precision_in(name.rpartition("/")[2])
+        if shape.quantization != "mxfp4":  # both fetch this one unless another is named
+            serving = replace(serving, quantization=stated or "q4_k_m")
+    if serving.context == MODELS_OWN:
+        serving = replace(serving, context=shape.context)
+    return serving
+
+
+def _doubts(
+    workload: Workload, shape: Shape, serving: Serving, need: Footprint, gpus: int
+) -> Iterator[Reason]:
+    """What would stop the engine, or waste a card, whichever cards it gets."""
+    tensor, _ = split(shape, serving, gpus)
+    takes_all = any(request.all for request in workload.resources.gpu_requests)
+    if not shares_layers(shape, tensor):
+        yield because("model.cannot-load-heads", model=need.name, heads=shape.heads, cards=tensor)
+    if need.cards > gpus and not takes_all:
+        yield because("model.cannot-load-cards", model=need.name, cards=need.cards, gpus=gpus)
+    elif 0 < need.cards < gpus:
+        yield because("model.idle-cards", engine=need.engine, cards=need.cards, gpus=gpus)
+    if need.context > shape.context and not ENGINES[need.engine].ggml and not need.rough:
+        yield because("model.long-context", context=need.context, most=shape.context)
+    if not gpus and not ENGINES[need.engine].ggml and "cpu" not in (workload.image or ""):
+        yield because("model.no-gpu", engine=need.engine, change=(workload.name, "gpus", "1"))
+
+
+def _with_need(workload: Workload, need: Footprint) -> tuple[Workload, list[Reason]]:
+    """The workload with the need added, except where it states a figure of its own."""
+    resources, problems = workload.resources, []
+    if need.host_bytes and resources.memory_need is None:
+        need, resources = (
+            replace(need, sets_host=True),
+            replace(resources, memory_bytes=need.host_bytes),
+        )
+    elif (
+        has := max(resources.memory_need or 0, resources.memory_limit_bytes or 0)
+    ) < need.host_bytes:
+        problems.append(
+            because("model.cannot-load-host", model=need.name, has=has, needs=need.host_bytes)
+        )
+    if need.cards:
+        requests = list(resources.devices or ())
+        index = requests.index(_cards(workload)[0])
+        requests[index], need, refusals = _with_card(workload, requests[index], need)
+        resources, problems = replace(resources, devices=tuple(requests)), problems + refusals
+    return replace(workload, resources=resources, footprint=need), problems
+
+
+def _with_card(
+    workload: Workload, request: DeviceRequest, need: Footprint
+) -> tuple[DeviceRequest, Footprint, list[Reason]]:
+    if request.type == MIG:  # a profile such as 1g.10gb has its size in its name
+        size = re.search(r"([0-9]{1,3})gb", request.model)
+        part = device_group(request.name, 1, memory_bytes=int(size[1]) * GIB if size else None)
+        return request, need, list(filter(None, [objection(need, request, part)]))
+    if request.all:
+        request = replace(request, count=max(request.count, need.cards // workload.gang))
+    if request.vendor not in ("", "nvidia") or "rocm" in (workload.image or ""):
+        need = replace(need, capability=None)
+    stated = stated_cards(request, workload.selectors)
+    objections = [objection(need, request, card) for card in stated.cards]
+    if objections and all(objections):
+        return (
+            request,
+            replace(need, refuted=True),
+            [reason for reason in objections[-1:] if reason],
+        )
+    if stated.opaque:
+        return request, need, []
+    rule = capability_rule(need.capability) if need.capability else None
+    if rule and rule not in request.where and all(c.vendor == "nvidia" for c in stated.cards):
+        request = replace(request, where=(*request.where, rule))
+        need = replace(need, sets_capability=True)
+    if not stated.sized:
+        request = replace(request, memory_bytes=need.within_share(request.share_millis))
+        need = replace(need, sets_card=True)
+    return request, need, []

@@ -1,0 +1,228 @@
+"""How much memory a served model takes: weights, cache and the engine's own runtime."""
+
+from fractions import Fraction
+from math import ceil
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from fleetfit.model.precisions import DTYPES, METHODS, PRECISIONS, QUANTIZATIONS
+from fleetfit.model.serving import LLAMA_CPP, OLLAMA, SGLANG, TGI, VLLM, Footprint, Serving
+from fleetfit.model.shapes import Shape
+from fleetfit.model.units import GB, GIB, MIB
+
+
+class Engine(NamedTuple):
+    """An engine's defaults."""
+
+    context: int | None  # None is the model's own; the others shorten it to fit, down to this
+    utilization: Fraction
+    capability: str | None
+    sequences: int
+    batch_tokens: int
+    spreads: bool  # it uses every card that it is given, without being told
+    ggml: bool = False  # it loads GGUF files, and gives each card whole layers
+
+
+_GGML = Engine(4096, Fraction(1), None, 1, 512, spreads=True, ggml=True)
+ENGINES = {
+    VLLM: Engine(None, Fraction(9, 10), "7.0", 1024, 8192, spreads=False),
+    SGLANG: Engine(None, Fraction(1), "7.5", 256, 8192, spreads=False),
+    TGI: Engine(4096, Fraction(95, 100), "7.5", 128, 4096, spreads=True),
+    LLAMA_CPP: _GGML,
+    OLLAMA: _GGML,
+}
+
+
+class Runtime(Struct, frozen=True):
+    """What engines take beside weights and cache.
+
+    The first five are fitted to vLLM's start-up logs on H100 cards: see docs/benchmarks.md.
+    """
+
+    base_bytes: int = 520 * MIB  # the CUDA context, and buffers of no particular size
+    logit_bytes: float = 14.3  # for each word of the vocabulary and each request in a step
+    tensor_bytes: int = 1950 * MIB  # NCCL's buffers, once layers are shared between cards
+    experts_bytes: int = 512 * MIB
+    vision_bytes: int = 160 * MIB
+    # Before 0.17 vLLM's sampler took more. On cards of up to 48 GB it runs a quarter as many
+    # requests in a step, which makes up for that.
+    old_vllm: tuple[int, ...] = (0, 17)
+    old_vllm_bytes: int = 3482 * MIB
+    small_card_bytes: int = 48 * GB
+    # What SGLang sets aside by default, on cards up to each size.
+    sglang_reserves: tuple[tuple[float, int], ...] = (
+        (16 * GIB, 3728 * MIB),
+        (48 * GB, 7104 * MIB),
+        (float("inf"), 13824 * MIB),
+    )
+    ggml_margin_bytes: int = 1024 * MIB  # what llama.cpp leaves free on each card
+    driver_share: Fraction = Fraction(1, 100)  # an H100 of 80 GiB offers 79.19
+
+
+RUNTIME = Runtime()
+_OUTPUT_BITS = QUANTIZATIONS["q6_k"].bits  # GGUF keeps the output layer at least this exact
+_CACHE_BITS = {"q4_0": 4.5, "iq4_nl": 4.5, "nvfp4": 4.5}
+
+
+def footprint(shape: Shape, serving: Serving, gpus: int, runtime: Runtime = RUNTIME) -> Footprint:
+    """Work out what a model takes of the fullest card.
+
+    Args:
+        shape: The model.
+        serving: How it is started.
+        gpus: How many cards the workload has. With none, the model is in host memory.
+        runtime: The allowances for what engines take beside weights and cache.
+
+    Returns:
+        The sum and its parts.
+    """
+    name = serving.engine or VLLM
+    engine = ENGINES[name]
+    tensor, stages = split(shape, serving, gpus)
+    dtype, quantization = _precision(shape, serving)
+    context = serving.context or min(engine.context or shape.context, shape.context)
+    concurrency = serving.concurrency or 1
+    share = Fraction(ceil(shape.layers / stages), shape.layers)
+
+    weights = _weights(shape, dtype, quantization, tensor, stages, engine)
+    cache = ceil(share * _cache(shape, serving, dtype, context, tensor)) * concurrency
+    on_gpu = Fraction(min(serving.gpu_layers or 0, shape.layers), shape.layers)
+    if serving.gpu_layers is None:
+        on_gpu = Fraction(1)
+    if not (gpus and on_gpu):
+        extra = runtime.base_bytes + _activations(shape, serving, dtype, 1, runtime)
+        cards, utilization, card, host = 0, Fraction(1), 0, weights + cache + extra
+        host *= stages
+    else:
+        cards = tensor * stages * (serving.replicas or 1)
+        moved = min(weights, serving.offload_bytes or 0)
+        host = ceil(((weights + cache) * (1 - on_gpu) + moved) * cards)
+        weights, cache = ceil((weights - moved) * on_gpu), ceil(cache * on_gpu)
+        extra = _runtime(shape, serving, dtype, tensor, weights + cache, runtime)
+        utilization = serving.utilization or engine.utilization
+        card = ceil((weights + cache + extra) / utilization * (1 + runtime.driver_share))
+    precisions = () if engine.ggml else (dtype, quantization or dtype)
+    floors = (engine.capability, *(PRECISIONS[each].capability for each in precisions))
+    return Footprint(
+        name=serving.model or "",
+        engine=name,
+        cards=cards,
+        context=context,
+        concurrency=concurrency,
+        precision=quantization or dtype,
+        weights_bytes=weights,
+        cache_bytes=cache,
+        runtime_bytes=extra,
+        utilization=utilization,
+        gpu_memory_bytes=_round_up(card, MIB),
+        host_bytes=_round_up(host, MIB),
+        capability=max(filter(None, floors), key=float, default=None) if cards else None,
+        rough=False,
+    )
+
+
+def split(shape: Shape, serving: Serving, gpus: int) -> tuple[int, int]:
+    """Return how many cards share each layer, and in how many stages the layers are."""
+    engine = ENGINES[serving.engine or VLLM]
+    if not gpus or serving.gpu_layers == 0:
+        return 1, 1
+    if engine.ggml:
+        return 1, serving.pipeline or gpus
+    return serving.tensor or (gpus if engine.spreads else 1), serving.pipeline or 1
+
+
+def shares_layers(shape: Shape, cards: int) -> bool:
+    """Return whether the model's heads can be dealt out evenly to so many cards."""
+    heads = (attention.heads for attention, _ in shape.cached)
+    return shape.heads % cards == 0 and all(max(n, cards) % min(n, cards) == 0 for n in heads)
+
+
+def _precision(shape: Shape, serving: Serving) -> tuple[str, str | None]:
+    """The data type of activations and of what is not quantized, and the quantization."""
+    asked, dtype = serving.quantization, serving.dtype
+    if asked in DTYPES:
+        return asked, None
+    if asked in METHODS:
+        asked = shape.quantization or METHODS[asked]
+    # Engines take a float32 checkpoint down to 16 bits. TGI does bfloat16 too, except for Gemma,
+    # which overflows in float16.
+    halved = serving.engine == TGI and not shape.family.startswith("gemma")
+    own = "float16" if halved or shape.dtype == "float32" else shape.dtype
+    return dtype or own, asked or shape.quantization
+
+
+def _weights(
+    shape: Shape, dtype: str, quantization: str | None, tensor: int, stages: int, engine: Engine
+) -> int:
+    plain, narrow = DTYPES[dtype].bits, PRECISIONS[quantization or dtype].bits
+    as_stored = quantization == shape.quantization
+    share = ceil(shape.layers / stages) / shape.layers
+    if shape.stored_bytes and as_stored and engine.ggml:
+        return ceil(shape.stored_bytes * share)
+
+    output = embedding = shape.embedding * plain
+    spared, experts = shape.spared * as_stored, float(shape.experts)
+    if PRECISIONS[quantization or dtype].gguf:
+        output, embedding = shape.embedding * max(narrow, _OUTPUT_BITS), shape.embedding * narrow
+    elif quantization == "mxfp4" and experts and not engine.ggml:  # its kernels pad the experts
+        width = ceil(shape.expert_width / tensor)
+        experts *= _round_up(width, 128) / width * _round_up(shape.hidden, 256) / shape.hidden
+    tables = output + embedding * (not shape.tied)
+    body = (shape.dense - spared + experts) * narrow + spared * plain
+    whole, vision = shape.replicated * plain, shape.vision * plain
+    if shape.stored_bytes and as_stored:
+        body = max(body, 8 * shape.stored_bytes - tables - whole - vision)
+    # The first stage has the embedding, and the last the output layer.
+    own = (body * share + (tables if stages == 1 else output) + vision) / tensor + whole * share
+    return ceil((own + shape.rotary * plain * (not engine.ggml)) / 8)
+
+
+def _cache(shape: Shape, serving: Serving, dtype: str, context: int, tensor: int) -> int:
+    """The bytes for one full-length request, over all stages."""
+    name = serving.engine or VLLM
+    engine, kind = ENGINES[name], serving.cache_type or dtype
+    bits = _CACHE_BITS.get(kind) or PRECISIONS[kind].bits
+    step = serving.batch_tokens or engine.batch_tokens
+    # vLLM gives each kind of layer a whole number of groups, the size of the rarest kind.
+    group = min((count for _, count in shape.cached), default=1) if name == VLLM else 1
+    numbers = 0
+    for (heads, width, window), count in shape.cached:
+        tokens = min(context, window + step) if window and name != TGI else context
+        numbers += _round_up(count, group) * ceil(heads / tensor) * width * tokens
+    return ceil(numbers * bits / 8 + shape.state_bytes / tensor)
+
+
+def _activations(shape: Shape, serving: Serving, dtype: str, tensor: int, runtime: Runtime) -> int:
+    """The peak of one step: in a feed-forward block, or in sampling from the logits."""
+    engine = ENGINES[serving.engine or VLLM]
+    tokens, size = serving.batch_tokens or engine.batch_tokens, DTYPES[dtype].bits / 8
+    block = tokens * (3 * shape.intermediate / tensor + 2 * shape.hidden) * size
+    logits = shape.vocabulary * (serving.sequences or engine.sequences) * runtime.logit_bytes
+    if engine.ggml:
+        logits = shape.vocabulary * tokens * 4
+    return ceil(max(block, logits) + tokens * shape.hidden * size)
+
+
+def _runtime(
+    shape: Shape, serving: Serving, dtype: str, tensor: int, held: int, runtime: Runtime
+) -> int:
+    name = serving.engine or VLLM
+    total = _activations(shape, serving, dtype, tensor, runtime)
+    if ENGINES[name].ggml:
+        return total + runtime.ggml_margin_bytes
+    fixed = runtime.base_bytes + runtime.tensor_bytes * (tensor > 1)
+    if name == SGLANG and serving.utilization:
+        return fixed  # its activations come out of the rest of the card
+    if name == SGLANG:
+        totals = ((most, fixed + reserve) for most, reserve in runtime.sglang_reserves)
+        return next(total for most, total in totals if held + total <= most)
+    total += fixed + runtime.experts_bytes * bool(shape.experts)
+    total += runtime.vision_bytes * bool(shape.vision)
+    is_old = name == VLLM and serving.version and serving.version < runtime.old_vllm
+    on_large_card = held + total > runtime.small_card_bytes * ENGINES[name].utilization
+    return total + runtime.old_vllm_bytes * bool(is_old and on_large_card)
+
+
+def _round_up(amount: int, step: int) -> int:
+    return -(-amount // step) * step

@@ -1,0 +1,70 @@
+"""A language model that a workload serves: how it is started, and what it then takes."""
+
+from fractions import Fraction
+
+from msgspec import Struct
+
+from fleetfit.model.units import WHOLE
+
+VLLM, SGLANG, TGI, LLAMA_CPP, OLLAMA = "vllm", "sglang", "tgi", "llama.cpp", "ollama"
+NO_MODEL = "none"  # as the key `model`, it turns sizing from a model off
+SERVING_KEYS = ("model", "context", "concurrency", "quantization")  # those that users state
+MAX_TOKENS = 100_000_000
+
+
+class Serving(Struct, frozen=True, kw_only=True):
+    """What an engine is told. None leaves a setting to the engine, or to the model's own files."""
+
+    model: str | None = None
+    context: int | None = None  # tokens of one request
+    concurrency: int | None = None  # full-length requests at once
+    quantization: str | None = None
+
+    engine: str | None = None
+    version: tuple[int, ...] | None = None
+    dtype: str | None = None
+    cache_type: str | None = None
+    tensor: int | None = None  # cards that share each layer
+    pipeline: int | None = None  # stages, each with some of the layers
+    replicas: int | None = None  # whole copies of the model, each on cards of its own
+    utilization: Fraction | None = None  # the share of a card that the engine may take
+    sequences: int | None = None  # the most requests in one step
+    batch_tokens: int | None = None  # the most tokens in one step
+    gpu_layers: int | None = None  # the other layers stay in host memory
+    offload_bytes: int | None = None  # weights of each card that stay in host memory
+
+
+class Footprint(Struct, frozen=True, kw_only=True):
+    """What a model takes of each card or, where `cards` is 0, of the host."""
+
+    name: str
+    engine: str
+    cards: int
+    context: int
+    concurrency: int
+    precision: str  # the quantization, else the data type
+    weights_bytes: int
+    cache_bytes: int  # for `concurrency` requests of `context` tokens
+    runtime_bytes: int
+    utilization: Fraction
+    gpu_memory_bytes: int  # the least card on which the engine starts
+    host_bytes: int  # what it keeps in host memory in place of a card
+    capability: str | None  # the least compute capability
+    rough: bool  # the shape was guessed from the name
+    # Which parts of the workload's resources came from this, and not from its file.
+    sets_card: bool = False
+    sets_capability: bool = False
+    sets_host: bool = False
+    refuted: bool = False  # a warning has said that it cannot load on what the file states
+
+    def within_share(self, share_millis: int) -> int:
+        """Return what a share of a card must have. An engine told to keep to it needs less."""
+        kept_to = self.utilization * WHOLE <= share_millis
+        return (
+            -(-self.gpu_memory_bytes * share_millis // WHOLE) if kept_to else self.gpu_memory_bytes
+        )
+
+    def requests_on(self, card_bytes: int) -> int:
+        """Return how many full-length requests cards of this size hold."""
+        spare = (card_bytes - self.gpu_memory_bytes) * self.utilization
+        return max(0, self.concurrency + spare * self.concurrency // max(self.cache_bytes, 1))

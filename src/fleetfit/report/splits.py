@@ -1,0 +1,91 @@
+"""What `pick` says of the ways to split a job between cards."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fleetfit.answers.splits import Saving, Split
+from fleetfit.explain import say
+from fleetfit.model.units import GIB, dollars, format_size, plural
+from fleetfit.report import figures
+from fleetfit.report.blocks import Section, Table, bullets
+from fleetfit.report.objects import Json, machine_object
+from fleetfit.report.workloads import model_object
+
+
+class Splits(NamedTuple):
+    best: Split | None = None
+    ways: tuple[Split, ...] = ()
+    savings: tuple[Saving, ...] = ()
+    smaller_cards: Split | None = None  # for a job that names no model
+
+
+def splits_object(found: Splits) -> Json:
+    return {
+        "model": found.best and model_object(found.best.need),
+        "splits": [_split_object(way) for way in found.ways],
+        "model_savings": [
+            {"flag": saving.flag, **_split_object(saving.split)} for saving in found.savings
+        ],
+        "smaller_cards": found.smaller_cards and _split_object(found.smaller_cards),
+    }
+
+
+def _split_object(way: Split) -> Json:
+    return {
+        "gpus": way.cards,
+        "gpu_memory_bytes": _card_bytes(way),
+        "machine": machine_object(way.choice.machine) if way.choice and way.loads else None,
+        "cost_per_hour": None if way.price_nanos is None else dollars(way.price_nanos),
+        "full_length_requests": way.requests,
+    }
+
+
+def _card_bytes(way: Split) -> int | None:
+    requests = way.workloads[0].resources.gpu_requests
+    stated = requests[0].least_card_bytes if requests else None
+    return way.need.gpu_memory_bytes if way.need else stated
+
+
+def splits_headline(found: Splits) -> Iterator[str]:
+    best, other = found.best, found.smaller_cards
+    if best and best.need and best.requests:
+        held = f"{plural(best.requests, 'request')} of {best.need.context:,} tokens"
+        yield f"It holds {held} at once."
+    if other:
+        cards = f"{other.cards} cards of {format_size(_card_bytes(other) or 0)}"
+        yield f"If the work can be split, {cards} cost less: {_offer(other)}."
+        yield "For a language model, --model works the split out."
+
+
+def splits_sections(found: Splits, period: figures.Period) -> Iterator[Section]:
+    if len(found.ways) > 1:
+        headers = (">Cards", ">Each needs", "Type", "GPUs", ">Requests", ">An hour", period.header)
+        yield Section("Ways to split it", [Table(headers, [_row(w, period) for w in found.ways])])
+    yield bullets(
+        "With a shorter context or narrower weights",
+        [_saving(found, each, period) for each in found.savings],
+    )
+
+
+def _row(way: Split, period: figures.Period) -> list[str]:
+    price, need = way.price_nanos, f"{(_card_bytes(way) or 0) / GIB:,.1f} GiB"
+    if not (way.choice and way.loads):
+        return [str(way.cards), need, "nothing fits", "", "", "", ""]
+    machine = way.choice.machine
+    return [
+        *(str(way.cards), need, figures.type_name(machine), figures.devices(machine)),
+        f"{way.requests or 0:,}",
+        "" if price is None else figures.hourly(price),
+        "" if price is None or period.hours == 1 else period.money(price),
+    ]
+
+
+def _saving(found: Splits, saving: Saving, period: figures.Period) -> str:
+    before = found.best.price_nanos if found.best else None
+    gain = f"saves {period.phrase(before - (saving.split.price_nanos or 0))}" if before else "fits"
+    return f"{say(saving.change)} {gain}, with {_offer(saving.split)}: {saving.flag}"
+
+
+def _offer(way: Split) -> str:
+    name = figures.type_name(way.choice.machine) if way.choice else ""
+    return f"{name} at {figures.hourly(way.price_nanos or 0)} an hour"
