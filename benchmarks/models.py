@@ -90,9 +90,12 @@ def against_headers(hub_ids):
 
 
 def recognition_time():
-    """CPU time in a new process, imports included."""
+    """CPU time in a new process, imports included, with bytecode cached as an install has it."""
     code = TIMED.format(file=str(Path(__file__).parents[1] / "examples" / "compose.yaml"))
-    times = [float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(7)]
+    with tempfile.TemporaryDirectory() as cache:
+        env = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": cache}
+        command = [sys.executable, "-c", code]
+        times = [float(subprocess.check_output(command, env=env)) for _ in range(8)][1:]
     print(f"recognition: {1000 * statistics.median(times):.1f} ms, the median of {len(times)}")
 
 

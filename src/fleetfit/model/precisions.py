@@ -88,9 +88,9 @@ _SYNONYMS = {
     "q4": "q4_k_m",
 }
 PRECISIONS = DTYPES | QUANTIZATIONS
-_NAMES = sorted({*PRECISIONS, *METHODS, *_SYNONYMS} - {"half", "float", "marlin"}, key=len)
-# In a model's name, once it is in lower case and has `_` for `-`. The longest comes first.
-IN_NAME = re.compile(rf"(?<![a-z0-9])(?:{'|'.join(reversed(_NAMES))})(?![a-z0-9])")
+_NAMES = frozenset((*PRECISIONS, *METHODS, *_SYNONYMS))
+_IN_NAMES = _NAMES - {"half", "float", "marlin", "quark"}  # in a model's name, these are only words
+_BETWEEN_WORDS = re.compile(r"[-_:/\s]|(?<![0-9])\.|\.(?![0-9])")
 
 
 def precision_named(text: str) -> str | None:
@@ -110,13 +110,23 @@ def parse_quantization(text: str) -> str:
     """Return the usual name of a quantization or a data type, or raise `Invalid`."""
     if name := precision_named(text):
         return name
-    advice = did_you_mean(text.lower(), _NAMES) or "; use one such as fp8, awq or q4_k_m"
+    advice = did_you_mean(text.lower(), sorted(_NAMES)) or "; use one such as fp8, awq or q4_k_m"
     raise Invalid(f"{quoted(text)} is not a quantization{advice}")
+
+
+def part_name(name: str) -> tuple[list[str], list[str]]:
+    """Return the precisions in a model's name, such as `Q4_K_M`, and its other words."""
+    words, precisions, others = _BETWEEN_WORDS.split(name.lower()), list[str](), list[str]()
+    while words:
+        length = next((n for n in (3, 2, 1) if "_".join(words[:n]) in _IN_NAMES), 0)
+        (precisions if length else others).append("_".join(words[: length or 1]))
+        del words[: length or 1]
+    return precisions, others
 
 
 def precision_in(name: str) -> str | None:
     """Return what a model's name says of its weights. In `GPTQ-Int8`, the width decides."""
-    found = filter(None, map(precision_named, IN_NAME.findall(name.lower().replace("-", "_"))))
+    found = filter(None, map(precision_named, part_name(name)[0]))
     word = min(found, key=lambda w: (w == "gguf", w in DTYPES, w in METHODS), default=None)
     return word and METHODS.get(word, word)
 

@@ -82,6 +82,7 @@ def test_settings(image, command, env, expected):
         (None, f"echo vllm serve {QWEN}; pip install vllm"),
         (VLLM, ["vllm", "bench", "serve", "--model", QWEN]),
         (VLLM, ["python3", "train.py"]),
+        ("ghcr.io/vllm-project/guidellm", []),
         ("lmcache/vllm-router", ["--port", "80"]),
         ("ghcr.io/example/ollama-webui", []),
     ],

@@ -97,6 +97,14 @@ def test_a_folder_and_its_headers(tmp_path):
     assert need_of(tmp_path).weights_bytes == alone + 20_000_000
 
 
+def test_a_container_path_is_sought_beside_the_file(tmp_path):
+    (tmp_path / "weights").mkdir()
+    (tmp_path / "weights" / "config.json").write_text(json.dumps(SMOL))
+    service = "{image: vllm/vllm-openai, command: --model /weights, volumes: [./weights:/weights]}"
+    (tmp_path / "compose.yaml").write_text(f"services: {{llm: {service}}}")
+    assert fleetfit.read(tmp_path / "compose.yaml")[0].footprint.context == 8192
+
+
 def test_the_hub_cache_wins_over_the_table(tmp_path):
     snapshot = tmp_path / "hub" / "models--Qwen--Qwen3-8B" / "snapshots" / "0a1b"
     snapshot.mkdir(parents=True)

@@ -22,10 +22,12 @@ class Dialect(NamedTuple):
     uncounted: str = ""  # flags that bear on memory and are not modelled
 
 
+# The rest of an image's name, unless that shows it to be some tool for the engine.
+_ITSELF = r"(?![^/]{0,99}(?:router|gateway|operator|proxy|exporter|bench|client|-sim|-ui))[^/]*+$"
 _DIALECTS = {
     VLLM: Dialect(
         r"vllm (?:serve|run-batch)|vllm\.entrypoints\.[\w.]*(?:api_server|run_batch)",
-        r"vllm(?!.*(?:router|operator|proxy|exporter|bench|sim))",
+        rf"vllm{_ITSELF}",
         {
             "model": "--model",
             "alias": "--served-model-name",
@@ -46,7 +48,7 @@ _DIALECTS = {
     ),
     SGLANG: Dialect(
         r"sglang serve|sglang\.launch_server",
-        r"sglang(?!.*(?:router|gateway))",
+        rf"sglang{_ITSELF}",
         {
             "model": "--model-path --model",
             "alias": "--served-model-name",

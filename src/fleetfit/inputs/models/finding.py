@@ -57,7 +57,9 @@ def on_disk(name: str, folder: Path, environment: Mapping[str, str]) -> Found | 
         Invalid: The files are there, and cannot be read.
     """
     try:
-        for path in (folder / os.path.expanduser(name), Path(name)):
+        # A container's /models is most often the folder ./models, mounted.
+        mounted = [folder / name.lstrip("/")] if name.strip("/.") else []
+        for path in (folder / os.path.expanduser(name), Path(name), *mounted):
             if os.path.exists(path) and (found := _from_path(path)):
                 return found
         if not HUB_ID.fullmatch(name):

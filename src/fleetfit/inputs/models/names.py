@@ -7,7 +7,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from fleetfit.model.precisions import IN_NAME
+from fleetfit.model.precisions import part_name
 
 TABLE = Path(__file__).with_name("shapes.csv")
 LATEST = ":latest"
@@ -51,11 +51,9 @@ class Row(NamedTuple):
 
 def words_of(name: str) -> list[str]:
     """Return the words of a name that say which model it is, without its owner or its packing."""
-    text = name.lower().rstrip("/")
-    if cached := re.search(r"models--[^/]*?--([^/]+)", text):
-        text = cached[1]
-    text = re.sub(r"-[0-9]{5}-of-[0-9]{5}", "", text.rpartition("/")[2]).replace("-", "_")
-    words = re.split(r"[_:\s]|(?<![0-9])\.|\.(?![0-9])", IN_NAME.sub("", text))
+    _, cached, text = name.lower().rstrip("/").rpartition("models--")
+    text = text.partition("/")[0].rpartition("--")[2] if cached else text.rpartition("/")[2]
+    _, words = part_name(text.partition("-00001-of-")[0])
     return [word for word in words if word and word not in _PACKING][:_MOST_WORDS]
 
 
