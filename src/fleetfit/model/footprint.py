@@ -28,7 +28,7 @@ _GGML = Engine(4096, Fraction(1), None, 1, 512, spreads=True, ggml=True)
 ENGINES = {
     VLLM: Engine(None, Fraction(9, 10), "7.0", 1024, 8192, spreads=False),
     SGLANG: Engine(None, Fraction(1), "7.5", 256, 8192, spreads=False),
-    TGI: Engine(4096, Fraction(95, 100), "7.5", 128, 4096, spreads=True),
+    TGI: Engine(4096, Fraction(9, 10), "7.5", 128, 4096, spreads=True),
     LLAMA_CPP: _GGML,
     OLLAMA: _GGML,
 }
@@ -101,6 +101,8 @@ def footprint(shape: Shape, serving: Serving, gpus: int, runtime: Runtime = RUNT
         weights, cache = ceil((weights - moved) * on_gpu), ceil(cache * on_gpu)
         extra = _runtime(shape, serving, dtype, tensor, weights + cache, runtime)
         utilization = serving.utilization or engine.utilization
+        if name == TGI and serving.utilization:  # its own margin comes on top of the flag's
+            utilization *= engine.utilization
         card = ceil((weights + cache + extra) / utilization * (1 + runtime.driver_share))
     precisions = () if engine.ggml else (dtype, quantization or dtype)
     floors = (engine.capability, *(PRECISIONS[each].capability for each in precisions))

@@ -1,5 +1,6 @@
 """Engines and their settings, as files really start them."""
 
+import json
 from fractions import Fraction
 
 import pytest
@@ -121,6 +122,24 @@ FORMATS = {
     "task.json": f"""{{"family": "f", "containerDefinitions": [{{"name": "c", "memory": 8000,
       "image": "{TGI}", "environment": [{{"name": "MODEL_ID", "value": "{QWEN}"}}],
       "resourceRequirements": [{{"type": "GPU", "value": "1"}}]}}]}}""",
+    "pod.yaml": f"""apiVersion: v1
+kind: Pod
+metadata: {{name: p}}
+spec:
+  containers:
+    - {{name: proxy, image: envoy}}
+    - name: engine
+      image: {VLLM}
+      args: [--model, $(MODEL)]
+      env: [{{name: MODEL, value: {QWEN}}}]
+      resources: {{limits: {{nvidia.com/gpu: 1}}}}
+""",
+    "task.tes.json": json.dumps(
+        {
+            "executors": [{"image": VLLM, "command": COMMAND}],
+            "resources": {"backend_parameters": {"gpu": "1"}},
+        }
+    ),
     "own.yaml": f"workloads: [{{name: w, gpus: 1, command: {COMMAND}}}]",
     "own.csv": f"name,gpus,model,context\nw,1,{QWEN},8192\n",
 }

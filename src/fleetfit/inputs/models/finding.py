@@ -106,10 +106,11 @@ def checked(shape: Shape, tensors: Tensors | None) -> Shape:
 
 
 def _from_path(path: Path) -> Found | None:
-    if path.is_file() and path.suffix not in (".json", ".safetensors"):
-        return _from_gguf(path) if path.suffix.lower() == ".gguf" else None
+    suffix = path.suffix.lower()
+    if path.is_file() and suffix not in (".json", ".safetensors"):
+        return _from_gguf(path) if suffix == ".gguf" else None
     folder = path if path.is_dir() else path.parent
-    config = path if path.suffix == ".json" and path.is_file() else folder / "config.json"
+    config = path if suffix == ".json" and path.is_file() else folder / "config.json"
     files = _checkpoint(folder) if config.name == "config.json" else []
     tensors = read_safetensors(files) if files else None
     if config.is_file():

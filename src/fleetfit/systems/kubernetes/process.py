@@ -1,4 +1,4 @@
-"""What a pod runs, which matters to `render` and `run` alone."""
+"""What a pod runs, which `render` and `run` pass on, and which may name a language model."""
 
 import re
 from collections.abc import Mapping
@@ -42,8 +42,8 @@ def escaped(text: str) -> str:
 
 
 def process_of(spec: Node) -> Process:
-    """That of the first container."""
-    first, *others = spec["containers"]
+    """That of the first container with a GPU, else of the first."""
+    first, *others = sorted(spec["containers"], key=_lacks_gpu)
     left_behind = ["other containers"] if others else []
     for node, fields in ((spec, _OF_POD), (first, _OF_CONTAINER)):
         stated = node.mapping()
@@ -77,6 +77,13 @@ def process_of(spec: Node) -> Process:
         first["workingDir"].text() or None,
         tuple(dict.fromkeys(left_behind)),
     )
+
+
+def _lacks_gpu(container: Node) -> bool:
+    names = (
+        name for side in ("limits", "requests") for name in container["resources"][side].mapping()
+    )
+    return not any(name.endswith("/gpu") for name in names)
 
 
 class _Expander:
