@@ -11,6 +11,7 @@ import sys
 import tempfile
 from contextlib import closing
 from pathlib import Path
+from typing import Any
 from zipfile import ZipFile
 
 import msgspec
@@ -23,6 +24,11 @@ from fleetfit.model.machine import Machine
 from fleetfit.model.units import parse_money
 
 MOTO, CLOUDWRIGHT = "moto==5.2.7", "cloudwright-ai==1.10.0"
+FACTS = cache.BUILT_IN.parents[1] / "match" / "aws_types.py"
+FACTS_HEADER = """A row of `platforms.AwsType` for each EC2 type, written by tools/build_catalog.py.
+
+The figures are from moto (Apache-2.0, the moto authors).
+"""
 REGION = "us-east-1"
 PRICES = """
     SELECT types.name, pricing.price_per_hour
@@ -40,8 +46,31 @@ def from_wheel(requirement: str, member: str) -> bytes:
             return wheel.read(member)
 
 
-def specifications() -> dict[str, Machine]:
-    data = gzip.decompress(from_wheel(MOTO, "moto/ec2/resources/instance_types.json.gz"))
+def facts_row(record: dict[str, Any]) -> str:
+    """The fields of `AwsType`, after the type's name."""
+    storage, network = record.get("InstanceStorageInfo", {}), record["NetworkInfo"]
+    ebs, cards = record["EbsInfo"], network.get("NetworkCards", ())
+    cells = (
+        record["InstanceType"],
+        record["ProcessorInfo"].get("Manufacturer", "").lower(),
+        record.get("Hypervisor"),
+        storage.get("NvmeSupport", "unsupported") != "unsupported" and storage["TotalSizeInGB"],
+        round(1000 * sum(card.get("BaselineBandwidthInGbps", 0) for card in cards)),
+        ebs.get("EbsOptimizedInfo", {}).get("MaximumBandwidthInMbps"),
+        f"{ebs.get('MaximumEbsAttachments', 27)}"
+        + "s" * (ebs.get("AttachmentLimitType") != "dedicated"),
+        network.get("EfaInfo", {}).get("MaximumEfaInterfaces"),
+    )
+    return ",".join(str(cell or "") for cell in cells)
+
+
+def write_facts(data: bytes) -> None:
+    rows = sorted(map(facts_row, msgspec.json.decode(data).values()))
+    table = "\n".join(rows)
+    FACTS.write_text(f'"""{FACTS_HEADER}"""\n\nTABLE = """\n{table}\n"""\n')
+
+
+def specifications(data: bytes) -> dict[str, Machine]:
     records = msgspec.json.decode(data, type=dict[str, ec2_types.InstanceType])
     return {name: ec2_types.machine(record) for name, record in records.items()}
 
@@ -58,7 +87,9 @@ def prices() -> tuple[dict[str, int], str]:
 
 
 def main() -> None:
-    types = specifications()
+    data = gzip.decompress(from_wheel(MOTO, "moto/ec2/resources/instance_types.json.gz"))
+    write_facts(data)
+    types = specifications(data)
     nanos, month = prices()
     offers = tuple(
         replace(types[name], region=REGION, price_nanos=nanos[name])

@@ -37,6 +37,7 @@ from fleetfit.model.workload import Workload
 
 MOST_TRIMS = 3
 MOST_BUNDLES = 8  # the costliest loads, in which near misses are sought
+SEARCH_NOISE = 25  # two searches for a fleet with a margin may differ by one part in this many
 LEAST_SAVING = 200  # a saving under one part in this many is not worth a line
 
 
@@ -66,12 +67,16 @@ def advise(question: Question, answer: Pick | Fleet, quoter: Quoter | None) -> l
     sized, market = open_market(question.workloads, question.catalog, question.options)
     units = {workload.name: unit for unit in sized.units for workload, _ in unit.members}
     given = {workload.name: workload for workload in question.workloads}
+    with_margin = False
     if isinstance(answer, Pick):
         bound, loads, bundles = cost, [], _pick_bundles(answer, sized.units, given)
     else:
         bound, loads = answer.lower_bound_nanos, _changeable(answer, units, bool(quoter))
+        if with_margin := answer.is_padded:
+            # The gap is then mostly room that any such fleet needs, and no chance of a saving.
+            bound = max(bound, cost - cost // SEARCH_NOISE)
         bundles = [_bundle(load, units_of(load, units), given) for load in loads[:MOST_BUNDLES]]
-    rented = [] if quoter else orders(loads, units)
+    rented = [] if quoter else orders(loads, units, whole=with_margin)
 
     def allowed(offer: Machine) -> bool:
         return bool(quoter) or may_be_rented(offer, question.limits)
@@ -86,7 +91,8 @@ def advise(question: Question, answer: Pick | Fleet, quoter: Quoter | None) -> l
         return other and Advice(idea.change, idea.flag, cost - other.cost_nanos, other.exact)
 
     # A site's rule changes each need, so a figure that fits is not one that a file could state.
-    trims = [] if market.rule else near_misses(bundles, market, allowed)[:MOST_TRIMS]
+    untrimmed = market.rule or (with_margin and not quoter)
+    trims = [] if untrimmed else near_misses(bundles, market, allowed)[:MOST_TRIMS]
     ideas = [_trim_idea(question, trim) for trim in trims if trim.saving_nanos or not is_pick]
     # A saving within the gap might be had with no change at all, so it is no advice.
     least = max(cost - bound, cost // LEAST_SAVING)

@@ -1,5 +1,6 @@
 """Why nothing fits: what ruled the types out, the nearest misses, and the smallest change."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
@@ -21,13 +22,17 @@ from fleetfit.model.notes import Reason
 from fleetfit.model.units import GB, MIB, WHOLE, exact_size, format_millis
 
 # The order in which needs are counted as ruling types out.
-FUNNEL = "arch os devices selector taint apart pods cpus memory disk spot opt-in".split()  # noqa: SIM905
+FUNNEL = "arch os devices selector taint apart pods counted cpus memory disk spot opt-in".split()  # noqa: SIM905
 FIGURES = {"cpus": "cpu_millis", "memory": "memory_bytes", "disk": "disk_bytes"}
 _OF_THE_CARD = (
     "devices.memory",
     "devices.share-memory",
     "devices.memory-unknown",
     "devices.other-model",
+)
+
+_ACCELERATOR = re.compile(
+    r"gpu|nvidia|amd\.com|neuron|tpu|npu|fpga|xilinx|habana|gaudi|cuda|ascend|/efa|rdma", re.I
 )
 
 NEAREST = 3
@@ -83,7 +88,7 @@ def _device_reason(need: Need, offer: Machine, why: Reason) -> Reason:
 
 
 def objections(units: Sequence[Unit], offer: Machine, market: Market) -> list[Objection]:
-    left, _, crowded_out = market.usable(offer)
+    left, _, crowded_out, *_ = market.usable(offer)
     room = Room(left)
     found = [Objection(u, r, left, crowded_out) for u in units for r in room.refusals(u.need)]
     return sorted(found, key=lambda objection: FUNNEL.index(objection.refusal.need))
@@ -199,7 +204,7 @@ def _change(objection: Objection, offer: Machine) -> list[Reason]:
     if kind == "selector":
         failed = [s for s in unit.need.selectors if not selects(s, left)]
         keys = (rule.key for s in failed for rule in s.terms[0] if not holds(rule, left))
-        return [because("flag.ignore-constraint", key=key) for key in keys]
+        return [because("flag.ignore-constraint", key=key) for key in keys if _may_waive(key, left)]
     if kind == "opt-in":
         flags = {
             "fit.unasked-arch": because("flag.arch", arch=offer.arch),
@@ -209,6 +214,8 @@ def _change(objection: Objection, offer: Machine) -> list[Reason]:
     if kind == "spot":
         return [because("flag.spot")]
     if kind == "devices" and (own := [r.name for r in unit.need.devices if "." in r.vendor]):
+        if any(_ACCELERATOR.search(name) for name in own):
+            return []  # the work would be sent to a machine without the device
         rest = [request for request in unit.need.devices if request.name not in own]
         serves = assign(rest, left.devices, all_free(left.devices)) is not None
         return [because("flag.ignore-constraint", key=name) for name in own] if serves else []
@@ -224,6 +231,11 @@ def _change(objection: Objection, offer: Machine) -> list[Reason]:
     if value is None or others or copies > 1:
         return []
     return [because("flag.set", change=(workload.name, kind, value))]
+
+
+def _may_waive(key: str, machine: Machine) -> bool:
+    """A label that describes hardware is not set aside for a machine that has no such device."""
+    return bool(machine.devices) or not re.search("gpu|accelerator|nvidia|neuron|tpu", key)
 
 
 def _gpu_change(request: DeviceRequest, group: DeviceGroup) -> tuple[str, str | None]:

@@ -5,14 +5,14 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fleetfit.answers.pick import pick
 from fleetfit.answers.results import Fleet, Pick
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import NoFit
 from fleetfit.model.machine import Inventory, Machine
-from fleetfit.model.options import Limits, Options
+from fleetfit.model.options import DEFAULT_OPERATION, Limits, Operation, Options
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.solver.params import Search
 
@@ -28,12 +28,14 @@ class Question(Struct, frozen=True, kw_only=True):
     options: Options
     nodes: Inventory | None = None
     limits: Limits = Limits()
+    operation: Operation = DEFAULT_OPERATION
 
     def plan(self, search: Search) -> Fleet:
         from fleetfit.answers.plan.planning import plan
 
         given = self.workloads, self.catalog, self.options
-        return plan(*given, nodes=self.nodes, limits=self.limits, search=search)
+        how = asdict(self.operation)
+        return plan(*given, nodes=self.nodes, limits=self.limits, search=search, **how)
 
     def edited(self, edit: Callable[[Workload], Workload]) -> "Question":
         return replace(self, workloads=self.workloads.having(map(edit, self.workloads)))

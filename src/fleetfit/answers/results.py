@@ -8,6 +8,7 @@ from msgspec import Struct
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
+from fleetfit.model.options import DEFAULT_OPERATION, Operation
 from fleetfit.model.units import HOURS_PER_MONTH, dollars
 from fleetfit.model.workload import Workload
 
@@ -34,6 +35,7 @@ class Load(Struct, frozen=True, kw_only=True):
     workloads: Mapping[str, int]  # copies on ONE of them, daemons left out
     daemons: tuple[str, ...] = ()
     owned: bool = False  # a node that the user has, which costs nothing
+    zone: str | None = None  # None where zones do not matter
     # What the workloads take of ONE of them.
     cpu_millis: int = 0
     memory_bytes: int = 0
@@ -63,6 +65,11 @@ class Fleet(Struct, frozen=True, kw_only=True):
     lower_bound_nanos: int  # an hour, in nano-dollars
     workloads: tuple[Workload, ...]  # as sized, with defaults filled in
     catalog: Catalog
+    # What the fleet would cost if the plan's own placement were followed. None is its own cost.
+    exact_nanos: int | None = None
+    orders: int = 0  # of arrival, in all of which a replay of kube-scheduler placed every pod
+    zones: tuple[str, ...] = ()  # those over which it was planned
+    operation: Operation = DEFAULT_OPERATION
     runners_up: tuple[RunnerUp, ...] = ()
     stopped: str | None = None  # "time" or "interrupt", where the search was cut short
     assumptions: tuple[Note, ...] = ()
@@ -75,6 +82,19 @@ class Fleet(Struct, frozen=True, kw_only=True):
     @property
     def cost_per_hour(self) -> float:
         return dollars(self.cost_nanos)
+
+    @property
+    def exact_cost_nanos(self) -> int:
+        return self.cost_nanos if self.exact_nanos is None else self.exact_nanos
+
+    @property
+    def is_padded(self) -> bool:
+        """Whether it may hold idle room on purpose: for a scheduler, zones, failures or updates."""
+        return self.exact_nanos is not None and self.gap > 0
+
+    @property
+    def exact_cost_per_hour(self) -> float:
+        return dollars(self.exact_cost_nanos)
 
     @property
     def cost_per_month(self) -> float:

@@ -1,6 +1,6 @@
 """Savings that come from moving the same loads to other types, found without planning again."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from itertools import takewhile
 from typing import NamedTuple
@@ -117,11 +117,18 @@ def may_be_rented(offer: Machine, limits: Limits) -> bool:
     return offer.count is None and limits.max_types is None and small_enough
 
 
-def orders(loads: Iterable[Load], units: Mapping[str, Unit]) -> list[Order]:
+def orders(loads: Iterable[Load], units: Mapping[str, Unit], *, whole: bool) -> list[Order]:
+    """With `whole`, idle room is there for a reason, and another type must have as much."""
     by_type: dict[int, list[Load]] = defaultdict(list)
     for load in loads:
         by_type[id(load.machine)].append(load)
-    return [_order(alike, [units_of(load, units) for load in alike]) for alike in by_type.values()]
+    found = [_order(alike, [units_of(load, units) for load in alike]) for alike in by_type.values()]
+    return [_as_large(order) for order in found] if whole else found
+
+
+def _as_large(order: Order) -> Order:
+    room = {"cpu_millis": order.usable.cpu_millis, "memory_bytes": order.usable.memory_bytes}
+    return order._replace(needs=[replace(need, **room) for need in order.needs])
 
 
 def _order(loads: Sequence[Load], contents: Sequence[Sequence[Unit]]) -> Order:
@@ -130,11 +137,16 @@ def _order(loads: Sequence[Load], contents: Sequence[Sequence[Unit]]) -> Order:
 
     needs = [unit.need for units in contents for unit in units]
     kinds = dict.fromkeys((n.devices, n.arch, n.os, n.selectors, n.tolerations) for n in needs)
+    counted = Counter[str]()
+    for units in contents:
+        parts = (Counter({thing: n * u.count for thing, n in u.need.counted}) for u in units)
+        counted |= sum(parts, Counter())
     largest = Need(
         cpu_millis=most("cpu_millis"),
         memory_bytes=most("memory_bytes"),
         disk_bytes=most("disk_bytes"),
         pods=most("pods"),
+        counted=tuple(counted.items()),
         preemptible=all(need.preemptible for need in needs),
         marks=frozenset().union(*(need.marks for need in needs)),
         avoids=frozenset().union(*(need.avoids for need in needs)),

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from fleetfit.answers.advice import Advice, advise
 from fleetfit.answers.caveats import is_vague
+from fleetfit.answers.outlook import Outlook, outlook
 from fleetfit.answers.pick import pick
 from fleetfit.answers.quotes import (
     Question,
@@ -107,6 +108,7 @@ class WhatIfs(Struct):
     limited: bool = False  # by `Limits` or headroom
     free: Quote | None = None  # the answer without those
     advice: list[Advice] = []
+    outlook: Outlook = field(default_factory=Outlook)
 
 
 def beside_pick(question: Question, choice: Pick, *, advice: bool) -> WhatIfs:
@@ -137,6 +139,8 @@ def beside_plan(
         what_ifs.one_host = one_host(question)
         if fleet.stopped == "interrupt" or not fleet.machines:
             return what_ifs
+        near = plan_quoter(fleet, last_start) if effort <= MEDIUM else None
+        what_ifs.outlook = outlook(here, fleet, near)
         with suppress(NoFit):
             what_ifs.free = quoter(free) if free else None
         if effort <= MEDIUM:

@@ -14,8 +14,8 @@ from fleetfit.cli.progress import search_line
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
-from fleetfit.model.options import Limits, Options
-from fleetfit.model.units import parse_number, quoted
+from fleetfit.model.options import FAILURES, SCHEDULERS, Limits, Operation, Options
+from fleetfit.model.units import parse_count, parse_number, quoted
 from fleetfit.report import answer
 from fleetfit.report.compare import compare, saved_plan
 from fleetfit.report.plan import PlanReport, plan_sections
@@ -33,6 +33,28 @@ def _gap(text: str) -> float:
     return float(percent / 100)
 
 
+def _zones(text: str) -> int | tuple[str, ...]:
+    names = tuple(text.replace(",", " ").split())
+    return parse_count(names[0]) if len(names) == 1 and names[0].lstrip("-").isdecimal() else names
+
+
+CLUSTER = Flags(
+    "Cluster",
+    "operation",
+    lambda **given: Operation(**{name: x for name, x in given.items() if x is not None}),
+    [
+        Option(
+            ["--scheduler"],
+            type=flags.choice(*SCHEDULERS),
+            help="Who places the copies. By default, kube-scheduler for Kubernetes input.",
+        ),
+        Option(["--zones"], type=Parsed(_zones, "N|A,B,C"), help="The zones to use."),
+        Option(
+            ["--survive"], type=flags.choice(*FAILURES), help="Leave room to lose any one of these."
+        ),
+        Option(["--surge/--no-surge"], help="Leave room for any one rolling update."),
+    ],
+)
 LIMITS = Flags(
     "Limits",
     "limits",
@@ -61,6 +83,7 @@ LIMITS = Flags(
     ),
     Option(["--compare", "old"], type=flags.PATH, metavar="OLD.json", help="Say what changed."),
     pricing.ADVICE,
+    CLUSTER,
     LIMITS,
     pricing.TERMS,
     flags.INPUT,
@@ -81,6 +104,7 @@ def plan(
     to: str | None,
     old: str | None,
     advice: bool,
+    operation: Operation,
     limits: Limits,
     terms: answer.Terms,
     read: flags.Read,
@@ -101,6 +125,7 @@ def plan(
         options=options,
         nodes=None if nodes is None else flags.load_nodes(nodes, empty, read),
         limits=limits,
+        operation=operation,
     )
     with search_line() as progress:
         fleet = question.plan(Search(seconds=_left(deadline, question), gap=gap, progress=progress))

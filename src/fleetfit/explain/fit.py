@@ -15,6 +15,12 @@ WORDS = {
     "taint": "has the taint {taint}",
     "cpus": "{free:millis} CPUs free, not {wanted:millis}",
     "pods": "room for {free:#more pod}",
+    "counted": "has room for {free:,} {thing}, not {wanted:,}",
+    "huge-pages": "has {free:room} of {thing} free, not {wanted:size}",
+    "not-on-one-volume": (
+        "{name} cannot have all its copies on one machine, as a ReadWriteOnce claim that they "
+        "share needs: {problem}"
+    ),
     "held-whole": "held whole by an exclusive job",
     "not-empty": "in use, and the job needs a whole machine",
     "per-machine": "takes at most {most:#copy/copies} of it",

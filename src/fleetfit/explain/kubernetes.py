@@ -59,10 +59,6 @@ WORDS = {
     ),
     "amount-not-modelled": "{resource} is not modelled: {amount:,} is an amount, not of devices",
     "nvidia-runtime": "the nvidia runtime exposes GPUs but reserves none",
-    "huge-pages": (
-        "{amount:size} of {resource} a copy must be set aside on top of memory; a Kubernetes "
-        "node is checked for one copy's, and other machines for none"
-    ),
     "preferred-anti-affinity": "its copies prefer to be apart, so each gets a machine of its own",
     "kustomization": (
         "Kustomize's changes are not applied; use: kubectl kustomize DIR | fleetfit plan -"

@@ -28,6 +28,7 @@ WORDS = {
     "by-selector": "{value:selector}",
     "by-taint": "a taint",
     "by-apart": "what a daemon holds",
+    "by-counted": "by the volumes, interfaces or cores that it can take",
     "by-pods": "having no room beside daemons, or for so many pods",
     "by-cpus": "cpus {value:millis}",
     "by-memory": "memory {value:size}",

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from fleetfit.explain import make_note
 from fleetfit.market.index import OfferIndex
 from fleetfit.market.overhead import MANAGED, Usable, profile_for, usable
-from fleetfit.market.slices import slices_as_shares, wants_slices
+from fleetfit.market.slices import as_rented, slices_as_shares, wants_slices
 from fleetfit.match.labels import one_zone_each, zone_rules
 from fleetfit.match.room import Room
 from fleetfit.match.sizing import Sized, size
@@ -110,7 +110,9 @@ def open_market(
         rule = catalog.rule
         clustered = any(workload.traits.clustered for workload in given)
         overhead = "none" if rule else MANAGED if clustered else "vm"
-    sized = size(given, options, rule)
+    owned = tuple(owned)
+    listed = {f"{group.vendor}/{group.type}" for node in owned for group in node.devices}
+    sized = size(as_rented(given, listed), options, rule)
     if wants_slices(sized) and not any(
         group.type == MIG for machine in (*catalog.machines, *owned) for group in machine.devices
     ):

@@ -12,6 +12,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetfit.match.devices import all_free, assign
+from fleetfit.match.labels import as_it_may_be
 from fleetfit.match.room import Room, mismatches
 from fleetfit.model.machine import ARM, Machine
 from fleetfit.model.need import Unit
@@ -20,6 +21,8 @@ from fleetfit.model.units import GIB, MIB, WHOLE
 
 _EVICTION = 100 * MIB
 _DEFAULT_PODS = 110
+_MOST_PODS = 250  # AKS's default, and what an EKS managed node group allows from `_BIG_NODE` on
+_BIG_NODE = 30 * WHOLE
 _CPU_BRACKETS = ((1000, 600), (2000, 100), (4000, 50), (10**9, 25))  # up to, parts in 10,000
 _MEMORY_BRACKETS = (
     (4 * GIB, 2500),
@@ -60,7 +63,8 @@ def _eks(machine: Machine) -> Kept:
     firmware = 64 * MIB if machine.arch == ARM else 0
     memory = firmware + _hypervisor(machine.memory_bytes - firmware, "7.5")
     memory += (255 + 11 * pods) * MIB + _EVICTION
-    return Kept(_brackets(machine.cpu_millis, _CPU_BRACKETS), memory, pods)
+    most = _MOST_PODS if machine.cpu_millis >= _BIG_NODE else _DEFAULT_PODS
+    return Kept(_brackets(machine.cpu_millis, _CPU_BRACKETS), memory, min(pods, most))
 
 
 def _gke(machine: Machine) -> Kept:
@@ -72,8 +76,8 @@ def _gke(machine: Machine) -> Kept:
 
 def _aks(machine: Machine) -> Kept:
     cpu = _brackets(machine.cpu_millis, ((1000, 600), (2000, 400), (4000, 200), (10**9, 100)))
-    memory = min((20 * _DEFAULT_PODS + 50) * 10**6, machine.memory_bytes // 4)
-    return Kept(cpu, memory + _hypervisor(machine.memory_bytes, "7.5") + _EVICTION, _DEFAULT_PODS)
+    memory = min((20 * _MOST_PODS + 50) * 10**6, machine.memory_bytes // 4)
+    return Kept(cpu, memory + _hypervisor(machine.memory_bytes, "7.5") + _EVICTION, _MOST_PODS)
 
 
 PROFILES: dict[str, Callable[[Machine], Kept]] = {
@@ -82,6 +86,18 @@ PROFILES: dict[str, Callable[[Machine], Kept]] = {
     "eks": _eks,
     "gke": _gke,
     "aks": _aks,
+}
+# The pods that each platform runs on every node: their names, millicores and MiB.
+_OWN_DAEMONS = {
+    "eks": (("aws-node", 50, 0), ("kube-proxy", 100, 0)),
+    "gke": (
+        *(("kube-proxy", 100, 0), ("fluentbit-gke", 105, 230)),
+        *(("gke-metrics-agent", 21, 165), ("pdcsi-node", 15, 40)),
+    ),
+    "aks": (
+        *(("kube-proxy", 100, 0), ("cloud-node-manager", 50, 50), ("azure-ip-masq-agent", 50, 36)),
+        *(("csi-azuredisk-node", 30, 60), ("csi-azurefile-node", 30, 60)),
+    ),
 }
 MANAGED = "managed"  # stands for the profile of whichever cluster service the provider has
 _MANAGED_KUBERNETES = {"aws": "eks", "gcp": "gke", "azure": "aks"}
@@ -97,6 +113,7 @@ class Usable(NamedTuple):
     daemons: tuple[str, ...] = ()  # those that run there
     # Daemons that belong there and do not fit. The machine then takes nothing.
     crowded_out: tuple[str, ...] = ()
+    allocatable: tuple[int, int] = (0, 0)  # CPUs and memory before any daemon takes its part
 
 
 def usable(
@@ -107,13 +124,19 @@ def usable(
     cpu = machine.cpu_millis - kept.cpu_millis - options.reserve_cpu_millis
     memory = machine.memory_bytes - kept.memory_bytes - options.reserve_memory_bytes
     busy_percent = 100 - options.headroom_percent
+    cpu, memory = max(0, cpu * busy_percent // 100), max(0, memory * busy_percent // 100)
+    pods = kept.max_pods if machine.max_pods is None else machine.max_pods
+    stated = {daemon.name.rpartition("/")[2] for daemon in daemons}
+    own = [daemon for daemon in _OWN_DAEMONS.get(profile, ()) if daemon[0] not in stated]
     left = replace(
         machine,
-        cpu_millis=max(0, cpu * busy_percent // 100),
-        memory_bytes=max(0, memory * busy_percent // 100),
-        max_pods=kept.max_pods if machine.max_pods is None else machine.max_pods,
+        cpu_millis=max(0, cpu - sum(millis for _, millis, _ in own)),
+        memory_bytes=max(0, memory - MIB * sum(size for _, _, size in own)),
+        max_pods=pods and max(0, pods - len(own)),
     )
-    return _charge(left, daemons) if daemons else Usable(left)
+    if not daemons:
+        return Usable(left, allocatable=(cpu, memory))
+    return _charge(left, daemons)._replace(allocatable=(cpu, memory))
 
 
 def _charge(machine: Machine, daemons: Sequence[Unit]) -> Usable:
@@ -122,6 +145,8 @@ def _charge(machine: Machine, daemons: Sequence[Unit]) -> Usable:
     running, crowded_out = [], []
     for daemon in daemons:
         need = daemon.need
+        if need.selectors:  # in doubt, it is counted
+            need = replace(need, selectors=tuple(as_it_may_be(s, machine) for s in need.selectors))
         equipped = assign(need.devices, machine.devices, all_free(machine.devices)) is not None
         if not equipped or any(mismatches(need, room.machine)):
             continue

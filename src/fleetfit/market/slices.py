@@ -1,4 +1,4 @@
-"""MIG slices on rented machines, where price lists show whole cards only."""
+"""What pods ask of device plugins, in the terms of a price list, which shows whole cards only."""
 
 from msgspec.structs import replace
 
@@ -6,25 +6,72 @@ from fleetfit.explain import make_note
 from fleetfit.match.sizing import Sized
 from fleetfit.model.devices import MIG, DeviceRequest
 from fleetfit.model.need import Unit
+from fleetfit.model.notes import Note
+from fleetfit.model.topology import EFA, HUGE_PAGES, NEURON_CORES, POD_INTERFACES
+from fleetfit.model.units import WHOLE
+from fleetfit.model.workload import Workload, Workloads
 
-# A card has 7 compute parts and 8 memory parts. A slice takes the larger of its two shares, which
-# admits only layouts that the card supports.
+TIME_SLICED = "nvidia.com/gpu.shared"
+TIME_SLICES = "kubernetes.time-slices"  # the hint that says how many ways a card is shared
+_COUNTED = (EFA, NEURON_CORES, POD_INTERFACES)
+
+# A card has 7 compute parts and 8 memory parts, and each slice may start at certain parts only.
+# Slices whose shares add up to 1,000 or less always have such a layout. The shares are for 1g,
+# 1g with double memory, 2g, 3g, 4g and 7g.
+_SEVENTHS = (142, 216, 284, 430, 568, 1000)
+_SLICES = {
+    "A100-40GB": "1g.5gb 1g.10gb 2g.10gb 3g.20gb 4g.20gb 7g.40gb",
+    "A100-80GB|H100-80GB": "1g.10gb 1g.20gb 2g.20gb 3g.40gb 4g.40gb 7g.80gb",
+    "H100-94GB": "1g.12gb 1g.24gb 2g.24gb 3g.47gb 4g.47gb 7g.94gb",
+    "H200": "1g.18gb 1g.35gb 2g.35gb 3g.71gb 4g.71gb 7g.141gb",
+    "B200": "1g.23gb 1g.45gb 2g.45gb 3g.90gb 4g.90gb 7g.180gb",
+}
 _PROFILES = {
-    "A100-40GB": "1g.5gb:142 1g.10gb:250 2g.10gb:285 3g.20gb:500 4g.20gb:571 7g.40gb:1000",
-    "A100-80GB|H100-80GB": (
-        "1g.10gb:142 1g.20gb:250 2g.20gb:285 3g.40gb:500 4g.40gb:571 7g.80gb:1000"
-    ),
-    "H100-94GB": "1g.12gb:142 1g.24gb:250 2g.24gb:285 3g.47gb:500 4g.47gb:571 7g.94gb:1000",
-    "H200": "1g.18gb:142 1g.35gb:250 2g.35gb:285 3g.71gb:500 4g.71gb:571 7g.141gb:1000",
-    "B200": "1g.23gb:142 1g.45gb:250 2g.45gb:285 3g.90gb:500 4g.90gb:571 7g.180gb:1000",
-    "A30": "1g.6gb:250 2g.12gb:500 4g.24gb:1000",
+    **{cards: dict(zip(row.split(), _SEVENTHS, strict=True)) for cards, row in _SLICES.items()},
+    "A30": {"1g.6gb": 250, "2g.12gb": 500, "4g.24gb": 1000},
 }
 # 1g.10gb exists on two sizes of A100; the later row, where it is a seventh, stands.
 _SHARES = {
-    profile: DeviceRequest(name="nvidia/gpu", share_millis=int(share), models=(*cards.split("|"),))
+    profile: DeviceRequest(name="nvidia/gpu", share_millis=share, models=(*cards.split("|"),))
     for cards, row in _PROFILES.items()
-    for profile, share in (entry.split(":") for entry in row.split())
+    for profile, share in row.items()
 }
+
+
+def as_rented(workloads: Workloads, listed: set[str]) -> Workloads:
+    """Restate the resources that a type has and its price list does not show.
+
+    `listed` names the devices of the user's own nodes, which are asked for as they stand.
+    """
+    notes: list[Note] = []
+    restated = [
+        _as_rented(w, listed, notes) if w.counted or w.resources.devices else w for w in workloads
+    ]
+    return Workloads(restated, (*workloads.assumptions, *notes), workloads.warnings)
+
+
+def _as_rented(workload: Workload, listed: set[str], notes: list[Note]) -> Workload:
+    resources, counted = workload.resources, dict(workload.counted)
+    requests: list[DeviceRequest] = []
+    for request in resources.devices or ():
+        if request.name in _COUNTED and workload.count is not None:
+            counted[request.name] = request.count
+        elif request.name == TIME_SLICED and request.name not in listed:
+            ways = int(workload.hint(TIME_SLICES) or 1)
+            share = DeviceRequest(name="nvidia/gpu", share_millis=max(WHOLE // ways, 1))
+            requests += [share] * min(request.count, ways)
+            code = "market.time-slice" if ways > 1 else "market.time-slice-whole"
+            notes.append(
+                make_note(code, workload.name, workload.source, resource=request.name, ways=ways)
+            )
+        else:
+            requests.append(request)
+    if requests != list(resources.devices or ()):
+        resources = replace(resources, devices=tuple(requests))
+    if pages := sum(size for thing, size in counted.items() if thing.startswith(HUGE_PAGES)):
+        memory = pages + (resources.memory_need or 0)
+        resources = replace(resources, memory_bytes=memory, memory_limit_bytes=None)
+    return replace(workload, resources=resources, counted=tuple(counted.items()))
 
 
 def wants_slices(sized: Sized) -> bool:

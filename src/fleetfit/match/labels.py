@@ -5,20 +5,25 @@ from collections.abc import Collection, Iterator
 
 from msgspec.structs import replace
 
+from fleetfit.match.platforms import (
+    AUTO_MODE,
+    KARPENTER,
+    MODEL_KEYS,
+    POOL_KEYS,
+    inferred,
+    is_unknown,
+)
 from fleetfit.model import selectors as well_known
-from fleetfit.model.devices import DeviceGroup
 from fleetfit.model.gpus import is_model
-from fleetfit.model.machine import X86, Machine
+from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need
 from fleetfit.model.operators import compare
 from fleetfit.model.selectors import OLDER_KEYS, Requirement, Selector
-from fleetfit.model.units import MIB, WHOLE
 from fleetfit.model.values import Value, parse_value
 
-_KARPENTER = "karpenter.k8s.aws/instance-"
-_MODEL_KEYS = (well_known.GPU_PRODUCT, well_known.GKE_ACCELERATOR, _KARPENTER + "gpu-name")
 # A selector on one of these names the types that it wants, however unusual they are.
-TYPE_KEYS = (well_known.INSTANCE_TYPE, _KARPENTER + "family", _KARPENTER + "category")
+TYPE_KEYS = (well_known.INSTANCE_TYPE, KARPENTER + "family", KARPENTER + "category")
+TYPE_KEYS_IN_AUTO_MODE = (AUTO_MODE + "family", AUTO_MODE + "category")
 
 
 def selects(selector: Selector, machine: Machine) -> bool:
@@ -32,13 +37,33 @@ def holds(rule: Requirement, machine: Machine) -> bool:
     stated = machine.label(rule.key)
     if stated is not None or machine.labels_complete:
         return _test(rule, stated)
-    if key in _MODEL_KEYS and rule.operator in ("In", "NotIn"):
+    if key in MODEL_KEYS and rule.operator in ("In", "NotIn"):
         cards = machine.gpu_groups
         found = any(is_model(v, g.model, g.memory_bytes) for v in rule.values for g in cards)
         return found == (rule.operator == "In")
     if key == well_known.ZONE and machine.label(key) is None:
         return _in_zone(rule, machine)
-    return _test(rule, machine.label(key) or inferred(key, machine))
+    value = machine.label(key) or inferred(key, machine)
+    return _test(rule, value) and (value is not None or not is_unknown(key, machine))
+
+
+def as_it_may_be(selector: Selector, machine: Machine) -> Selector:
+    """The selector without the rules that a rented machine may or may not turn out to meet."""
+
+    def is_open(rule: Requirement) -> bool:
+        key = OLDER_KEYS.get(rule.key, rule.key)
+        stated = machine.label(key) is not None or key == well_known.ZONE
+        return machine.cloud and not stated and (key in POOL_KEYS or is_unknown(key, machine))
+
+    terms = tuple(tuple(rule for rule in term if not is_open(rule)) for term in selector.terms)
+    return replace(selector, terms=terms)
+
+
+def zone_of(node: Machine) -> str | None:
+    """The one zone in which a node stands, where that is known."""
+    older = (node.label(key) for key, meant in OLDER_KEYS.items() if meant == well_known.ZONE)
+    stated = node.label(well_known.ZONE) or next(older)
+    return stated or (node.zones[0] if len(node.zones) == 1 else None)
 
 
 def _test(rule: Requirement, value: str | None) -> bool:
@@ -69,7 +94,7 @@ def rules_on(need: Need, key: str) -> Iterator[Requirement]:
 
 def says_which_gpu(selector: Selector) -> bool:
     """Whether every alternative names a card, its memory, or the types that may be used."""
-    keys = (*_MODEL_KEYS, *TYPE_KEYS[:2], well_known.GPU_MEMORY, _KARPENTER + "gpu-memory")
+    keys = (*MODEL_KEYS, *TYPE_KEYS[:2], well_known.GPU_MEMORY, KARPENTER + "gpu-memory")
     return all(
         any(OLDER_KEYS.get(r.key, r.key) in keys and r.operator in ("In", "Gt") for r in term)
         for term in selector.terms
@@ -94,50 +119,3 @@ def one_zone_each(machine: Machine, named_zones: Collection[str]) -> list[Machin
 def in_region(zone: str, region: str) -> bool:
     """us-east-1a is in us-east-1, us-central1-a in us-central1, and eastus-1 in eastus."""
     return bool(re.fullmatch(rf"{re.escape(region)}(-?[a-z]|-[0-9])", zone))
-
-
-def inferred(key: str, machine: Machine) -> str | None:
-    """The value that the platform would give a well-known label on this machine."""
-    card = next(iter(machine.gpu_groups), None)
-    nvidia = card if card and card.vendor == "nvidia" else None
-    match key:
-        case well_known.ARCH:
-            return "amd64" if machine.arch == X86 else machine.arch
-        case well_known.OS:
-            return machine.os
-        case well_known.INSTANCE_TYPE:
-            return machine.name
-        case well_known.HOSTNAME:
-            return None if machine.cloud else machine.name
-        case well_known.REGION:
-            return machine.region
-        case well_known.CAPACITY_TYPE:
-            return "spot" if machine.spot else "on-demand"
-        case "eks.amazonaws.com/capacityType":
-            return "SPOT" if machine.spot else "ON_DEMAND"
-        case "cloud.google.com/gke-spot":
-            return "true" if machine.spot else None
-        case "nvidia.com/gpu.present":
-            return "true" if nvidia else None
-        case "nvidia.com/gpu.count":
-            return str(machine.gpus) if nvidia else None
-        case well_known.GPU_MEMORY:  # up, as a card sold as 24 GB reports over 22,888.2 MiB
-            return str(-(-nvidia.memory_bytes // MIB)) if nvidia and nvidia.memory_bytes else None
-    if key in _MODEL_KEYS:
-        return card.model if card else None
-    if key.startswith(_KARPENTER) and machine.provider == "aws":
-        return _karpenter(key.removeprefix(_KARPENTER), machine, card)
-    return None
-
-
-def _karpenter(name: str, machine: Machine, card: DeviceGroup | None) -> str | None:
-    family, _, size = machine.name.partition(".")
-    parts = re.match(r"([a-z]+)[^0-9]*([0-9]+)", family)
-    labels = {"family": family, "size": size, "cpu": str(machine.cpu_millis // WHOLE)}
-    labels["memory"] = str(machine.memory_bytes // MIB)
-    if parts:
-        labels |= {"category": parts[1], "generation": parts[2]}
-    if card:
-        labels |= {"gpu-manufacturer": card.vendor, "gpu-count": str(machine.gpus)}
-        labels["gpu-memory"] = str((card.memory_bytes or 0) // MIB)
-    return labels.get(name)

@@ -7,13 +7,15 @@ from typing import NamedTuple
 
 from fleetfit.explain import because, say
 from fleetfit.match.devices import Free, Grant, after, all_free, assign, why_not
-from fleetfit.match.labels import TYPE_KEYS, holds, selects
+from fleetfit.match.labels import TYPE_KEYS, TYPE_KEYS_IN_AUTO_MODE, holds, selects
+from fleetfit.match.platforms import room_for
 from fleetfit.model.constraints import CARD, MODEL, VENDOR
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need
 from fleetfit.model.notes import Reason
 from fleetfit.model.selectors import ARCH, OLDER_KEYS, OS
+from fleetfit.model.topology import HUGE_PAGES
 
 # Nodes of one kind pass through the same states again and again.
 _assign = lru_cache(maxsize=16384)(assign)
@@ -22,7 +24,8 @@ _assign = lru_cache(maxsize=16384)(assign)
 class Refusal(NamedTuple):
     """One reason why a need does not fit on a machine."""
 
-    need: str  # cpus, memory, disk, pods, devices, arch, os, spot, selector, taint, opt-in, apart
+    # cpus, memory, disk, pods, counted, devices, arch, os, spot, selector, taint, opt-in or apart
+    need: str
     reason: Reason
     short_by: int = 0  # for cpus, memory, disk and pods
 
@@ -52,7 +55,7 @@ def mismatches(need: Need, machine: Machine) -> Iterator[Refusal]:
 
 
 def _asks_for(trait: str, need: Need, machine: Machine) -> bool:
-    keys = (*TYPE_KEYS, {"arch": ARCH, "os": OS}.get(trait))
+    keys = (*TYPE_KEYS, *TYPE_KEYS_IN_AUTO_MODE, {"arch": ARCH, "os": OS}.get(trait))
     rules = (rule for selector in need.selectors for term in selector.terms for rule in term)
     for rule in rules:
         key = OLDER_KEYS.get(rule.key, rule.key)
@@ -86,6 +89,7 @@ class Room:
         self.exclusive = False
         self.marks = dict.fromkeys(machine.marks, 1)
         self.avoids = dict.fromkeys(machine.avoids, 1)
+        self.counted: dict[str, int] = {}  # how many are taken
         self.spread: dict[str, int] = {}
         self.granted: Sequence[tuple[int, Grant]] = ()  # by `take_all`, with places in its load
 
@@ -157,6 +161,12 @@ class Room:
                 yield Refusal(name, because(f"fit.{name}", free=left, wanted=each * copies), short)
         if self.pods is not None and (short := need.pods * copies - self.pods) > 0:
             yield Refusal("pods", because("fit.pods", free=self.pods), short)
+        for thing, each in need.counted:
+            has, taken = room_for(thing, self.machine), self.counted.get(thing, 0)
+            if has is not None and (short := taken + each * copies - has) > 0:
+                code = "fit.huge-pages" if thing.startswith(HUGE_PAGES) else "fit.counted"
+                reason = because(code, thing=thing, free=has - taken, wanted=each * copies)
+                yield Refusal("counted", reason, short)
         if clash := self._clash(need, copies):
             yield Refusal("apart", clash)
 
@@ -186,6 +196,8 @@ class Room:
             self.pods -= need.pods * copies
         for grant in grants:
             self.free = after(self.free, grant, -1 if copies > 0 else 1)
+        for thing, each in need.counted:
+            self.counted[thing] = self.counted.get(thing, 0) + each * copies
         self.copies += copies
         self.exclusive = need.exclusive and copies > 0
         if need.marks or need.avoids:

@@ -1,6 +1,6 @@
 """Copies that must be on one machine, fused into one unit."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -11,6 +11,7 @@ from fleetfit.model.errors import NoFit
 from fleetfit.model.gpus import spell
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Reason
+from fleetfit.model.topology import VOLUMES
 from fleetfit.model.units import MAX_DEVICES, WHOLE
 from fleetfit.model.workload import Workload
 
@@ -19,13 +20,20 @@ def share_cards(units: Sequence[Unit]) -> tuple[Unit, ...]:
     """Fuse all copies that name the same device id: they share that card.
 
     Two Compose projects may run on different hosts, so an index names a card only within one.
+    Copies that mount one disk are fused too.
     """
     by_id: dict[tuple[str, str, str | None], list[int]] = defaultdict(list)
     for index, unit in enumerate(units):
+        for claim in unit.workload.topology.claims:
+            if claim.name and claim.one_machine:
+                by_id[VOLUMES, claim.name, None].append(index)
         for request in unit.need.devices:
             for card in request.ids:
                 scope = unit.members[0][0].traits.card_scope if card.isdecimal() else None
                 by_id[request.type, card, scope].append(index)
+    for key, users in list(by_id.items()):
+        if key[0] == VOLUMES and len(users) == units[users[0]].count == 1:
+            del by_id[key]
     if not by_id:
         return tuple(units)
     circles: list[set[int]] = []
@@ -44,7 +52,20 @@ def fuse(units: Sequence[Unit], *, one_host: bool = False) -> Unit:
     whoever else has them, and `device_ids: ["3"]` needs a fourth card.
     """
     members = [(w, copies * unit.count) for unit in units for w, copies in unit.members]
-    _check_together(members, "fit.not-on-one-host" if one_host else "fit.not-on-one-card")
+    disks = Counter(
+        claim.name
+        for workload, copies in members
+        for claim in workload.topology.claims * min(copies, 2)
+        if claim.name and claim.one_machine
+    )
+    shared = "volume" if max(disks.values(), default=0) > 1 else "card"
+    _check_together(members, f"fit.not-on-one-{'host' if one_host else shared}")
+    counted = Counter[str]()
+    for unit in units:
+        counted.update({thing: each * unit.count for thing, each in unit.need.counted})
+    counted[VOLUMES] -= sum(
+        copies for w, copies in members for c in w.topology.claims if c.name and c.one_machine
+    ) - len(disks)
     needs = [unit.need for unit in units]
     # A fused unit tolerates a taint only where every member does.
     tolerations = [t for need in needs for t in need.tolerations]
@@ -54,6 +75,7 @@ def fuse(units: Sequence[Unit], *, one_host: bool = False) -> Unit:
         disk_bytes=sum(unit.need.disk_bytes * unit.count for unit in units),
         pods=sum(unit.need.pods * unit.count for unit in units),
         devices=_devices(members, one_host),
+        counted=tuple((+counted).items()),
         preemptible=all(need.preemptible for need in needs),
         arch=next((need.arch for need in needs if need.arch), None),
         os=next((need.os for need in needs if need.os), None),

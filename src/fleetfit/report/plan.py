@@ -9,17 +9,19 @@ from math import ceil
 from msgspec import Struct
 
 from fleetfit.answers import costs
+from fleetfit.answers.bill import Bill, bill, stated_disks
 from fleetfit.answers.caveats import is_vague, over_limits
 from fleetfit.answers.quotes import first_rented
 from fleetfit.answers.results import Fleet, Load
 from fleetfit.answers.whatif import WhatIfs
-from fleetfit.market.volumes import Volumes, attached_volumes
+from fleetfit.market.volumes import Volumes
 from fleetfit.model.notes import Note
 from fleetfit.model.units import NANOS, format_millis, format_size, plural
 from fleetfit.model.workload import Workload
 from fleetfit.report import answer, figures, terminal
 from fleetfit.report.blocks import Part, Section, Table, capped
 from fleetfit.report.compare import Comparison, comparison_sections
+from fleetfit.report.plan_cluster import bill_parts, cluster_lines
 
 MOST_ROWS = 25  # of a table in the terminal or in Markdown
 MOST_NAMES = 100  # in the whole table of what runs where
@@ -45,7 +47,13 @@ class PlanReport(Struct, frozen=True, dict=True):
     def period(self) -> figures.Period:
         if self.terms.hours:
             return figures.period_of(self.terms.hours)
-        return figures.MONTH if self.fleet.cost_per_run is None else figures.HOUR
+        return figures.MONTH if self.per_run is None else figures.HOUR
+
+    @cached_property
+    def per_run(self) -> float | None:
+        """The cost of one run, where the fleet would be returned after it."""
+        recurs = any(w.count and w.scaling.runs_per_month for w in self.fleet.workloads)
+        return None if recurs or self.terms.hours else self.fleet.cost_per_run
 
     @cached_property
     def cards(self) -> dict[str, list[str]]:
@@ -59,29 +67,22 @@ class PlanReport(Struct, frozen=True, dict=True):
 
     @cached_property
     def volumes(self) -> Volumes:
-        attached = [
-            load
-            for load in self.fleet.machines
-            if load.machine.cloud and load.machine.disk_bytes is None and not load.owned
-        ]
-        copies = ((self.sized[name], n) for name, n in copies_on(attached).items())
-        return attached_volumes(copies, attached[0].machine.provider if attached else None)
+        return stated_disks(self.fleet)
+
+    @cached_property
+    def bill(self) -> Bill:
+        return bill(self.fleet)
 
     @property
     def assumptions(self) -> list[Note]:
         return answer.assumptions(self.fleet.assumptions, self.stated, self.cards)
 
 
-def copies_on(loads: Sequence[Load]) -> Counter[str]:
-    copies = Counter[str]()
-    for load in loads:
-        for name, count in (*load.workloads.items(), *dict.fromkeys(load.daemons, 1).items()):
-            copies[name] += count * load.count
-    return copies
-
-
 def plan_sections(report: PlanReport) -> list[Section]:
-    where = Section("What runs where", _placement(report))
+    title = "What runs where" + ", in one of those orders" * (
+        report.fleet.is_padded and report.fleet.orders > 0
+    )
+    where = Section(title, _placement(report))
     return [*opening_sections(report, MOST_ROWS), where, *closing_sections(report, MOST_ROWS)]
 
 
@@ -90,6 +91,7 @@ def opening_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
     if report.comparison:
         yield from comparison_sections(report.comparison, most_rows)
     yield Section("Rent", _rented(report, most_rows))
+    yield Section("The whole bill", bill_parts(report.bill) if report.fleet.machines else [])
 
 
 def closing_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
@@ -118,7 +120,7 @@ def _headline(report: PlanReport) -> Iterator[str]:
         what = plural(sum(load.count for load in fleet.machines) - owned, "machine")
         what += f" in {place}" if place else ""
         what += f", beside {owned:,} of your own" if owned else ""
-        per_run = None if report.terms.hours else fleet.cost_per_run
+        per_run = report.per_run
         lead = period.phrase(cost) if per_run is None else f"{_dollars(per_run)} for one run"
         yield f"{what}: {lead} ({figures.hourly(cost)} an hour)."
         if per_run is not None:
@@ -126,6 +128,7 @@ def _headline(report: PlanReport) -> Iterator[str]:
             also = ", once for each wave of a throttled array" if waves else ""
             yield f"One run holds each machine for its longest task{also}."
         yield _bound(fleet, period, report.what_ifs.limited)
+    yield from cluster_lines(fleet, report.what_ifs.outlook, period)
     if fleet.stopped:
         yield f"The search {'ran out of time' if fleet.stopped == 'time' else 'was interrupted'}."
     sizes = report.what_ifs.card_sizes
@@ -144,6 +147,9 @@ def _bound(fleet: Fleet, period: figures.Period, limited: bool) -> str:
         which = "within your limits" if limited else "of the allowed types"
         return f"Proven optimal: no fleet {which} costs less{' an hour' * (period.hours == 1)}."
     bound = fleet.lower_bound_nanos * period.hours // period.step_nanos * period.step_nanos
+    if fleet.is_padded and bound:
+        least = f"less than {period.total(bound)} {period.words}"
+        return f"However the copies are placed, no {'such ' * limited}fleet costs {least}."
     how_near = f"Within {ceil(fleet.gap * 10_000) / 100:g}% of the optimum"
     return (
         f"{how_near if bound else 'Not proven'}: no {'such ' * limited}fleet costs less than "
@@ -185,6 +191,7 @@ def costliest_first(fleet: Fleet) -> list[Load]:
 
 def load_name(load: Load) -> str:
     name = f"{load.machine.name} (owned)" if load.owned else figures.type_name(load.machine)
+    name += f" in {load.zone}" if load.zone else ""
     return name if load.owned and load.count == 1 else f"{load.count:,} x {name}"
 
 

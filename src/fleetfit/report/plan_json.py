@@ -7,6 +7,7 @@ from fleetfit.report import answer
 from fleetfit.report.compare import comparison_object
 from fleetfit.report.objects import Json, catalog_object, machine_object
 from fleetfit.report.plan import PlanReport
+from fleetfit.report.plan_cluster import cluster_object
 
 
 def plan_object(report: PlanReport) -> Json:
@@ -18,6 +19,7 @@ def plan_object(report: PlanReport) -> Json:
         "lower_bound_per_hour": fleet.lower_bound_per_hour,
         "gap": fleet.gap,
         "stopped": fleet.stopped,
+        **cluster_object(fleet, report.what_ifs.outlook, report.bill),
         "machines": [_load_object(load) for load in fleet.machines],
         "cost_split_per_hour": {
             "workloads": {name: dollars(cost) for name, cost in split.by_workload.items()},
@@ -38,6 +40,7 @@ def _load_object(load: Load) -> Json:
         **machine_object(load.machine),
         **({"price_per_hour": 0.0} if load.owned else {}),
         "count": load.count,
+        "zone": load.zone,
         "owned": load.owned,
         "workloads": dict(load.workloads),
         "daemons": list(load.daemons),

@@ -180,14 +180,17 @@ def test_a_selector_for_spot_makes_the_work_preemptible(plan):
 
 
 @pytest.mark.parametrize(
-    ("key", "made"),
+    ("key", "made", "advised"),
     [
-        ("example.com/pool", pod(nodeSelector={"example.com/pool": "blue"})),
-        ("vpc.amazonaws.com/efa", pod(container(limits={"vpc.amazonaws.com/efa": 1}))),
+        ("example.com/pool", pod(nodeSelector={"example.com/pool": "blue"}), True),
+        ("example.com/licence", pod(container(limits={"example.com/licence": 1})), True),
+        ("vpc.amazonaws.com/efa", pod(container(limits={"vpc.amazonaws.com/efa": 1})), False),
+        ("example.com/vgpu", pod(container(limits={"example.com/vgpu": 1})), False),
     ],
 )
-def test_what_belongs_to_another_site_can_be_dropped(plan, key, made):
-    assert f"--ignore-constraint {key}" in plan(made)["error"]["message"]
+def test_what_belongs_to_another_site_can_be_dropped(plan, key, made, advised):
+    """Advice never leads to a machine that lacks a device."""
+    assert (f"--ignore-constraint {key}" in plan(made)["error"]["message"]) == advised
     assert rented(plan(made, flags=("--ignore-constraint", key))) == {"cpu": 1}
 
 
@@ -206,13 +209,14 @@ def test_anti_affinity_and_host_ports_add_machines(plan):
     store = deployment(TINY, name="store", replicas=3, affinity=anti_affinity({"app": "store"}))
     shy = deployment(TINY, name="shy", replicas=5, affinity=anti_affinity({"app": "store"}))
     assert rented(plan(store)) == {"cpu": 3}
-    assert rented(plan(store, shy)) == {"cpu": 4}
+    assert rented(plan(store, shy, flags=("--scheduler", "exact"))) == {"cpu": 4}
+    assert rented(plan(store, shy)) == {"cpu": 8}  # shy may come first, and spreads out
     assert rented(plan(store, deployment(ported(hostPort=80), replicas=5))) == {"cpu": 5}
 
 
-@pytest.mark.parametrize(("copies", "machines"), [(28, 1), (29, 2)])
+@pytest.mark.parametrize(("copies", "machines"), [(26, 1), (27, 2)])
 def test_eks_limits_the_pods_of_a_type_daemons_included(cli, tmp_path, copies, machines):
-    """An m5.large has 3 interfaces of 10 addresses, which make 29 pods."""
+    """An m5.large has 3 interfaces of 10 addresses, which make 29 pods. EKS runs two."""
     release = text(deployment(TINY, replicas=copies), deployment(TINY, name="d", kind="DaemonSet"))
     answer = cli("plan", *write(tmp_path, {"a.yaml": release}), "--type", "m5.large", "--json").json
     assert rented(answer) == {"m5.large": machines}

@@ -28,16 +28,15 @@ def annotated(made, **annotations):
 @pytest.mark.parametrize(
     ("made", "on_line", "words"),
     [
-        (pod(topologySpreadConstraints=[{"maxSkew": 1}]), "topologySpread", "is not modelled"),
+        (pod(topologySpreadConstraints=[{"topologyKey": "rack"}]), "rack", "is not modelled"),
         (pod(resourceClaims=[{"name": "gpu"}]), "resourceClaims", "devices are not counted"),
         (
-            pod(affinity={"podAffinity": {REQUIRED: [{"topologyKey": HOSTNAME}]}}),
-            REQUIRED,
+            pod(affinity={"podAffinity": {REQUIRED: [{"topologyKey": "rack"}]}}),
+            "rack",
             "podAffinity",
         ),
         (pod(affinity=anti_affinity({"a": "b"}, topologyKey="zone")), "zone", "machines only"),
         (pod(affinity={"nodeAffinity": {"required": {}}}), "required", f"use {REQUIRED}"),
-        (pod(container({"hugepages-2Mi": "1Gi"})), "hugepages", "on top of memory"),
         (pod(container(limits={"example.com/bytes": "1Gi"})), "bytes", "is not modelled"),
         (pod(runtimeClassName="nvidia"), "nvidia", "reserves none"),
         (pod(nodeselector={"a": "b"}), "nodeselector", "spelling and indent"),

@@ -14,7 +14,7 @@ from fleetfit.explain import say
 from fleetfit.market.overhead import usable
 from fleetfit.match.sizing import need_of, with_defaults
 from fleetfit.model.errors import Invalid
-from fleetfit.model.need import Need
+from fleetfit.model.need import Need, Unit
 from fleetfit.model.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.workload import Workload, Workloads
 
@@ -52,22 +52,22 @@ class Allocator:
         for workload in Workloads.of(expected):
             mix[self._need(workload)] += workload.count or 0
         self._cluster = Cluster(Policy(Pools(survey), +mix))
-        self._held: dict[Placement, tuple[Need, Binding]] = {}
+        self._held: dict[Placement, tuple[Unit, Binding]] = {}
         self._issued: Counter[str] = Counter()
         self._types: dict[str | None, tuple[int, int]] = {}  # by `uniform` key: type and copies
 
     def allocate(self, workload: Workload) -> Placement | None:
         """Take room for one copy, or return None if no node has it now."""
         need, cluster = self._need(workload), self._cluster
-        binding = self._choose(need)
+        binding = self._choose(unit := Unit(need, 1, ((workload, 1),)))
         if binding is None:
             return None
         cluster.take(need, binding)
-        self._count_type(need, binding, 1)
+        self._count(unit, binding, 1)
         node = cluster.survey.machines[binding.node]
         given = placement(workload, self._issued[workload.name], node, binding.grants)
         self._issued[workload.name] += 1
-        self._held[given] = need, binding
+        self._held[given] = unit, binding
         return given
 
     def release(self, placement: Placement) -> None:
@@ -77,9 +77,9 @@ class Allocator:
         if placement not in self._held:
             copy = f"copy {placement.copy} of {placement.workload}"
             raise Invalid(f"{copy} is not allocated: it was released already, or never given out")
-        need, binding = self._held.pop(placement)
-        self._cluster.release(need, binding)
-        self._count_type(need, binding, -1)
+        unit, binding = self._held.pop(placement)
+        self._cluster.release(unit.need, binding)
+        self._count(unit, binding, -1)
 
     def free(self) -> dict[str, Free]:
         """What remains of each node, by its name."""
@@ -88,9 +88,10 @@ class Allocator:
     def why_not(self, workload: Workload) -> str | None:
         """Why `allocate` would return None now; None if it would not."""
         need, cluster = self._need(workload), self._cluster
-        if self._choose(need) is not None:
+        if self._choose(unit := Unit(need, 1, ((workload, 1),))) is not None:
             return None
-        return say(Reasons(cluster.survey, cluster.rooms).explain(need, OTHER_TYPE))
+        otherwise = cluster.domains.objection(unit) or OTHER_TYPE
+        return say(Reasons(cluster.survey, cluster.rooms).explain(need, otherwise))
 
     def _need(self, workload: Workload) -> Need:
         if not isinstance(workload, Workload):
@@ -102,11 +103,17 @@ class Allocator:
         # The caller may ask for more copies than `count`, so the cap always binds.
         return replace(need, max_per_machine=workload.max_per_machine, spread_key=workload.name)
 
-    def _choose(self, need: Need) -> Binding | None:
-        held = self._types.get(need.uniform)
-        return self._cluster.choose(need, self._cluster.survey.of_type(held[0]) if held else None)
+    def _choose(self, unit: Unit) -> Binding | None:
+        held, topology = self._types.get(unit.need.uniform), unit.workload.topology
+        among = self._cluster.survey.of_type(held[0]) if held else None
+        if topology.rules or topology.groups:
+            return self._cluster.choose_by_rules(unit, among)
+        return self._cluster.choose(unit.need, among)
 
-    def _count_type(self, need: Need, binding: Binding, change: int) -> None:
+    def _count(self, unit: Unit, binding: Binding, change: int) -> None:
+        need = unit.need
+        if unit.workload.topology.rules or unit.workload.topology.groups:
+            self._cluster.domains.add(unit, binding.node, change)
         if need.uniform is not None:
             _, copies = self._types.pop(need.uniform, (0, 0))
             if copies + change:

@@ -5,11 +5,13 @@ The arrays here only rank candidates. Whether a copy fits is always the matcher'
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from functools import cached_property
 from itertools import chain, takewhile
 from math import inf
 from operator import gt
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from fleetfit.answers.place.bindings import (
@@ -25,6 +27,7 @@ from fleetfit.answers.place.pools import Pools, largest_request
 from fleetfit.answers.place.usability import Floats, Usability
 from fleetfit.match.devices import Grant
 from fleetfit.match.room import Room
+from fleetfit.match.topology import Domains, hard_rules, is_ruled
 from fleetfit.model.errors import Invalid
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.units import WHOLE
@@ -83,6 +86,17 @@ class Cluster:
         self._of_whole_cards: list[float] = usability.of_whole_cards.tolist()
         for node in range(len(self.rooms)):
             self._changed(node)
+
+    @cached_property
+    def domains(self) -> Domains:
+        return Domains(self.survey.machines)
+
+    def choose_by_rules(self, unit: Unit, among: bytearray | None = None) -> Binding | None:
+        """As `choose`, on a node that the unit's rules on other pods allow."""
+        allowed = self.domains.allowed(unit)
+        if among is not None:
+            allowed &= np.frombuffer(among, dtype=bool)
+        return self.choose(unit.need, bytearray(allowed.tobytes()))
 
     def choose(self, need: Need, among: bytearray | None = None) -> Binding | None:
         """A binding for one more copy, on any node or on one that `among` flags."""
@@ -195,7 +209,7 @@ def bind_in_order(cluster: Cluster, units: Sequence[Unit], order: Iterable[int])
     types: dict[str | None, int] = {}
     bindings: list[list[Binding]] = [[] for _ in units]
     placed = 0
-    for position in order:
+    for position in (order := list(order)):
         unit = units[position]
         key = unit.need.uniform
         if key is not None and key not in types:
@@ -207,6 +221,16 @@ def bind_in_order(cluster: Cluster, units: Sequence[Unit], order: Iterable[int])
         if (placed := placed + bound_copies(bindings[position])) > MAX_PLACED:
             message = f"more than {MAX_PLACED:,} copies fit, which is too many to list one by one"
             raise Invalid(f"{message}; `fleetfit plan --nodes` counts them instead")
+    waiting = [position for position in order if hard_rules(units[position])]
+    while waiting:  # as for a scheduler, later copies may have made a place for these
+        before = sum(len(bindings[position]) for position in waiting)
+        for position in waiting:
+            unit = units[position]
+            if unit.need.uniform in (None, *types) and gang_of(unit) == 1:
+                rest = replace(unit, count=unit.count - bound_copies(bindings[position]))
+                bindings[position] += _bind(cluster, rest, types.get(unit.need.uniform))
+        if sum(len(bindings[position]) for position in waiting) == before:
+            break
     return Arrangement(bindings, cluster.rooms)
 
 
@@ -217,7 +241,13 @@ def _bind(cluster: Cluster, unit: Unit, node_type: int | None) -> list[Binding]:
         gangs = (_bind_gang(cluster, need, gang, node_type) for _ in range(left // gang))
         return list(chain.from_iterable(takewhile(bool, gangs)))
     among = None if node_type is None else cluster.survey.of_type(node_type)
-    bindings = []
+    bindings: list[Binding] = []
+    if is_ruled(unit):
+        while len(bindings) < left and (binding := cluster.choose_by_rules(unit, among)):
+            cluster.take(need, binding)
+            cluster.domains.add(unit, binding.node)
+            bindings.append(binding)
+        return bindings
     while left and (binding := cluster.choose(need, among)):
         if left > 1 and not need.devices:
             binding = binding._replace(copies=_batch(cluster.rooms[binding.node], need, left))
@@ -266,6 +296,8 @@ def _type_for(cluster: Cluster, job: Sequence[Unit]) -> int | None:
         for unit, bindings in zip(job, trial, strict=True):
             for taken in bindings:
                 cluster.release(unit.need, taken)
+                if is_ruled(unit) and gang_of(unit) == 1:
+                    cluster.domains.add(unit, taken.node, -1)
         held = [bound_copies(bindings) for bindings in trial]
         if held == [unit.count for unit in job]:
             return chosen

@@ -117,10 +117,11 @@ def daemon_placements(
 
 def unplaced(units: Sequence[Unit], arrangement: Arrangement, survey: Survey) -> Iterator[Unplaced]:
     explain = cache(Reasons(survey, arrangement.rooms).explain)
+    objections = _objections(units, arrangement, survey)
     for unit, bindings in zip(units, arrangement.bindings, strict=True):
         if not (left := unit.count - bound_copies(bindings)):
             continue
-        reason = explain(unit.need, _despite_room(unit))
+        reason = explain(unit.need, objections.get(unit.name) or _despite_room(unit))
         if left < unit.count and all(workload.kind == "task" for workload, _ in unit.members):
             reason = because("place.would-queue", why=reason)
         if len(unit.members) > 1:
@@ -128,6 +129,20 @@ def unplaced(units: Sequence[Unit], arrangement: Arrangement, survey: Survey) ->
         yield from (Unplaced(w.name, left * copies, say(reason)) for w, copies in unit.members)
     for daemon, count in Counter(name for names in survey.crowded_out for name in names).items():
         yield Unplaced(daemon, count, say(because("place.daemon-without-room", count=count)))
+
+
+def _objections(
+    units: Sequence[Unit], arrangement: Arrangement, survey: Survey
+) -> dict[str, Reason | None]:
+    """By unit, the rule on other pods that stands in the way of one more copy."""
+    from fleetfit.match.topology import Domains, is_ruled  # it loads numpy
+
+    ruled = [pair for pair in zip(units, arrangement.bindings, strict=True) if is_ruled(pair[0])]
+    domains = Domains(survey.machines if ruled else ())
+    for unit, bindings in ruled:
+        for binding in bindings:
+            domains.add(unit, binding.node)
+    return {u.name: domains.objection(u) for u, bound in ruled if bound_copies(bound) < u.count}
 
 
 def _despite_room(unit: Unit) -> Reason:

@@ -15,6 +15,7 @@ from fleetfit.answers.place.cluster import Cluster, Policy, bind_in_order
 from fleetfit.answers.place.eviction import evict_for
 from fleetfit.answers.place.exact import search
 from fleetfit.answers.place.pools import Pools
+from fleetfit.match.topology import hard_rules
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.units import WHOLE
 
@@ -36,6 +37,8 @@ def rearrange(policy: Policy, units: Sequence[Unit], given: Arrangement) -> Arra
         work += len(units) + len(attempt.rooms) + sum(map(len, attempt.bindings))
         if (found := attempt.quality(units)) > quality:
             best, quality = attempt, found
+    if any(map(hard_rules, units)):  # moves and the search know nothing of rules on other pods
+        return best
     effort = 0.1 if overfull else 1  # only where all may fit can it turn a no into a yes
     if quality < ideal and (moved := evict_for(policy.pools, units, best, effort)):
         best, quality = moved, moved.quality(units)
@@ -76,7 +79,10 @@ def _attempts(policy: Policy, units: Sequence[Unit], overfull: bool) -> Iterator
 def _ordered(units: Sequence[Unit], rank: Callable[[Need], Rank]) -> list[int]:
     """Work with devices leads, and within each part, the larger gangs."""
     rank = cache(rank)
-    ranks = [(not unit.need.devices, -gang_of(unit), rank(unit.need)) for unit in units]
+    ranks = [
+        (not unit.need.devices, not hard_rules(unit), -gang_of(unit), rank(unit.need))
+        for unit in units
+    ]
     return sorted(range(len(units)), key=ranks.__getitem__)
 
 

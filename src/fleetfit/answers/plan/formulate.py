@@ -8,6 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from fleetfit.answers.plan.candidates import Candidate
+from fleetfit.match.platforms import room_for
 from fleetfit.match.room import Room
 from fleetfit.model.constraints import IDS
 from fleetfit.model.machine import Machine
@@ -85,6 +86,7 @@ def _eligibility(needs: list[Need], machines: list[Machine]) -> tuple[Ints, Flag
             memory_bytes=0,
             disk_bytes=0,
             pods=0,
+            counted=(),
             marks=need.marks & avoids,
             avoids=need.avoids & marks,
             max_per_machine=None,
@@ -122,8 +124,9 @@ def _eligibility(needs: list[Need], machines: list[Machine]) -> tuple[Ints, Flag
 def _dimensions(
     needs: list[Need], counts: list[int], machines: list[Machine], kind: Ints, eligible: Flags
 ) -> tuple[Ints, Ints]:
-    """CPU, memory, devices, disk, pods, and slots, of which an exclusive copy takes all."""
+    """CPU, memory, devices, disk, pods, slots (an exclusive copy takes all), and counted things."""
     slots = sum(counts)
+    things = list(dict.fromkeys(thing for need in needs for thing, _ in need.counted))
     weights = np.array(
         [
             (
@@ -133,6 +136,7 @@ def _dimensions(
                 min(need.disk_bytes, BOUNDLESS),
                 need.pods,
                 slots if need.exclusive else 1,
+                *(dict(need.counted).get(thing, 0) for thing in things),
             )
             for need in needs
         ],
@@ -147,6 +151,7 @@ def _dimensions(
                 BOUNDLESS if machine.disk_bytes is None else machine.disk_bytes,
                 BOUNDLESS if machine.max_pods is None else machine.max_pods,
                 slots,
+                *(BOUNDLESS if (n := room_for(x, machine)) is None else n for x in things),
             )
             for machine in machines
         ],

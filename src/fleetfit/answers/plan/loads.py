@@ -40,16 +40,16 @@ def loads_of(
                     nodes[t] = deque((m, node_count(m)) for m in candidates[number].machines)
                 for node, alike in _draw(nodes[t], count):
                     left = usable(node, market.options, market.daemons)
-                    yield _load(node, left, alike, contents, owned=True)
+                    yield load_of(node, left, alike, contents, owned=True)
             elif any(any(zone_rules(unit.need)) for unit, _ in contents):
                 zones, left = candidates[number].usable.zones, market.usable(offer)
                 left = left._replace(machine=replace(left.machine, zones=zones))
                 there = offer if zones == (offer.region,) else replace(offer, zones=zones)
-                yield _load(there, left, count, contents, owned=False)
+                yield load_of(there, left, count, contents, owned=False)
             else:
                 others = () if problem.has_choices else region.site.offers
                 chosen = _preferred(offer, others, contents, market)
-                yield _load(chosen, market.usable(chosen), count, contents, owned=False)
+                yield load_of(chosen, market.usable(chosen), count, contents, owned=False)
     if any(waiting):
         raise AssertionError("the plan leaves out some copies")
 
@@ -92,7 +92,8 @@ def _preferred(
     return max((offer, *sorted(rivals, key=tie_break)), key=score)
 
 
-def _load(machine: Machine, left: Usable, count: int, contents: Contents, *, owned: bool) -> Load:
+def load_of(machine: Machine, left: Usable, count: int, contents: Contents, *, owned: bool) -> Load:
+    """`count` machines that each hold `contents`, which the matcher must find to fit."""
     room = Room(left.machine)
     if refusal := room.take_all((unit.need, copies) for unit, copies in contents):
         raise AssertionError(f"the plan does not fit on {machine.name}: {refusal.message}")

@@ -11,8 +11,10 @@ from fleetfit.answers.place.nodes import Nodes, as_inventory
 from fleetfit.answers.plan.candidates import for_rent, owned
 from fleetfit.answers.plan.formulate import formulate
 from fleetfit.answers.plan.loads import loads_of
+from fleetfit.answers.plan.operating import Setting, operable
 from fleetfit.answers.plan.refusal import no_fleet, no_home
 from fleetfit.answers.plan.regions import RegionSearch, region_searches
+from fleetfit.answers.plan.zones import within
 from fleetfit.answers.results import Fleet, RunnerUp
 from fleetfit.explain import because, make_note
 from fleetfit.market.market import Market, open_market
@@ -20,11 +22,13 @@ from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Note
-from fleetfit.model.options import DEFAULT_OPTIONS, NO_LIMITS, Limits, Options
+from fleetfit.model.options import DEFAULT_OPTIONS, NO_LIMITS, Limits, Operation, Options
 from fleetfit.model.workload import Workload
 from fleetfit.solver.params import DEFAULT_SEARCH, Search
 from fleetfit.solver.race import race
 from fleetfit.solver.state import Meter
+
+_EXACT_PART = 0.4  # of a time limit, where the exact plan is only the first step
 
 
 def plan(
@@ -35,6 +39,10 @@ def plan(
     nodes: Nodes | None = None,
     limits: Limits = NO_LIMITS,
     search: Search = DEFAULT_SEARCH,
+    scheduler: str = "auto",
+    zones: int | Sequence[str] | None = None,
+    survive: str | None = None,
+    surge: bool = False,
 ) -> Fleet:
     """Find the cheapest fleet that holds every copy at once.
 
@@ -47,21 +55,36 @@ def plan(
         nodes: Machines that the user owns. They cost nothing, and so are used first.
         limits: What the rented machines must keep to.
         search: When the search ends.
+        scheduler: Who places the copies: `exact` is whoever follows the plan, and `kubernetes`
+            the default kube-scheduler. `auto` is `kubernetes` for Kubernetes input.
+        zones: How many zones to use, or their names. A hard rule on zones implies three.
+        survive: `machine` or `zone`: leave room for the copies of any one that is lost.
+        surge: Leave room for the rolling update of any one workload.
 
     Returns:
         The cheapest fleet found, with a price that no fleet can beat.
 
     Raises:
-        NoFit: Some copy fits on no type, or no fleet keeps to the limits.
+        NoFit: Some copy fits on no type, or no fleet keeps to the limits and the rules.
         NotConfigured: The catalog has no type to rent.
-        Invalid: The catalog has no prices, or two workloads have the same name.
+        Invalid: The catalog has no prices, two workloads have the same name, or an argument
+            has no such value.
     """
-    meter = Meter(search.seconds)
+    named = zones if isinstance(zones, int | str | None) else tuple(zones)
+    named = (named,) if isinstance(named, str) else named
+    operation = Operation(scheduler=scheduler, zones=named, survive=survive, surge=surge)
+    meter, catalog = Meter(search.seconds), within(catalog, operation)
     inventory = as_inventory(() if nodes is None else nodes)
     sized, market = open_market(workloads, catalog, options, inventory.machines)
     fleet = Fleet(machines=(), lower_bound_nanos=0, workloads=sized.workloads, catalog=catalog)
     if sized.units:
-        fleet = _filled(fleet, sized.units, market, inventory.machines, limits, search, meter)
+        setting = Setting(sized.units, market, inventory.machines, limits, operation, search, meter)
+        first, first_meter = search, meter
+        if search.seconds and (setting.scheduled or setting.has_rules):
+            first = replace(search, seconds=search.seconds * _EXACT_PART)
+            first_meter = Meter(first.seconds)
+        fleet = _filled(fleet, sized.units, market, inventory.machines, limits, first, first_meter)
+        fleet = operable(fleet, setting)
 
     machines = list({id(load.machine): load.machine for load in fleet.machines}.values())
     rented = [load.machine for load in fleet.machines if not load.owned]
@@ -71,7 +94,9 @@ def plan(
     running = {name for load in fleet.machines for name in load.daemons}
     return replace(
         fleet,
+        operation=operation,
         assumptions=(
+            *fleet.assumptions,
             *any_gpu(sized.workloads),
             *sized.assumptions,
             *_shared_cards(sized.units),
@@ -79,6 +104,7 @@ def plan(
             *(market.assumptions(rented[0].provider) if rented else ()),
         ),
         warnings=(
+            *fleet.warnings,
             *sized.warnings,
             *inventory.warnings,
             *catalog.warnings,

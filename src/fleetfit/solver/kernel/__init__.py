@@ -9,15 +9,16 @@ from `Bins.random`.
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-__all__ = ["COMPILED", "Bins", "Filler", "Fleets", "Knapsack", "Packer"]
+__all__ = ["COMPILED", "Bins", "Filler", "Fleets", "Knapsack", "Packer", "Replay"]
 
 COMPILED = find_spec(f"{__name__}._compiled") is not None
 
 if COMPILED and not TYPE_CHECKING:
-    from fleetfit.solver.kernel._compiled import Bins, Filler, Fleets, Knapsack, Packer
+    from fleetfit.solver.kernel._compiled import Bins, Filler, Fleets, Knapsack, Packer, Replay
 else:
     from fleetfit.solver.kernel.bins import Bins
     from fleetfit.solver.kernel.filler import Filler
     from fleetfit.solver.kernel.fleets import Fleets
     from fleetfit.solver.kernel.knapsack import Knapsack
     from fleetfit.solver.kernel.packer import Packer
+    from fleetfit.solver.kernel.replay import Replay

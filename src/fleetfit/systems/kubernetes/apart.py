@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fleetfit.model.errors import Invalid
-from fleetfit.model.selectors import HOSTNAME, Requirement
+from fleetfit.model.selectors import HOSTNAME, OLDER_KEYS, ZONE, Requirement
 from fleetfit.model.workload import HostPort
 from fleetfit.systems.kubernetes.manifests import text_mapping
 from fleetfit.systems.kubernetes.node_rules import PREFERRED, REQUIRED, SET_OPERATORS, requirement
@@ -66,8 +66,9 @@ def with_anti_affinity(pod: Pod, spec: Node, notes: Notes) -> Pod:
     """The pod with the terms that it requires. Pods in two zones are on two nodes as well."""
     terms: list[Term] = []
     for rule in spec["affinity"]["podAntiAffinity"][REQUIRED]:
-        terms += _terms(rule, pod)
-        _warn_of_topology(rule, notes)
+        terms += terms_of(rule, pod)
+        if OLDER_KEYS.get(key := rule["topologyKey"].text() or "", key) != ZONE:
+            _warn_of_topology(rule, notes)
         if any(rule["namespaceSelector"].mapping().values()):
             notes.warn(rule["namespaceSelector"], "kubernetes.any-namespace")
     return pod._replace(shuns=tuple(dict.fromkeys(terms)))
@@ -77,7 +78,7 @@ def prefers_apart(pod: Pod, spec: Node, notes: Notes) -> Node | None:
     """The rule by which the pod would rather not be beside its own copies."""
     for weighted in spec["affinity"]["podAntiAffinity"][PREFERRED]:
         rule = weighted["podAffinityTerm"]
-        if any(term.selects(pod) for term in _terms(rule, pod)):
+        if any(term.selects(pod) for term in terms_of(rule, pod)):
             _warn_of_topology(rule, notes)
             return weighted
     return None
@@ -88,13 +89,21 @@ def _warn_of_topology(rule: Node, notes: Notes) -> None:
         notes.warn(rule["topologyKey"], "kubernetes.anti-affinity-topology", key=key or "")
 
 
-def _terms(rule: Node, pod: Pod) -> list[Term]:
-    selector = rule["labelSelector"]
-    if not selector:
-        return []
+def _requirements(selector: Node) -> list[Requirement]:
     wanted = text_mapping(selector["matchLabels"])
     rules = [Requirement(key, "In", (value,)) for key, value in wanted.items()]
-    rules += [requirement(node, SET_OPERATORS) for node in selector["matchExpressions"]]
+    return rules + [requirement(node, SET_OPERATORS) for node in selector["matchExpressions"]]
+
+
+def matches(selector: Node, pod: Pod) -> bool:
+    return Term(pod.namespace, tuple(_requirements(selector))).selects(pod)
+
+
+def terms_of(rule: Node, pod: Pod) -> list[Term]:
+    """A pod is selected by a rule of `pod` if any of these selects it."""
+    if not rule["labelSelector"]:
+        return []
+    rules = _requirements(rule["labelSelector"])
     for field, operator in (("matchLabelKeys", "In"), ("mismatchLabelKeys", "NotIn")):
         keys = (key for key in rule[field].texts() if key in pod.labels)
         rules += [Requirement(key, operator, (pod.labels[key],)) for key in keys]
@@ -118,9 +127,9 @@ def label_marks(pod: Pod) -> Iterator[str]:
         yield Term(pod.namespace, (Requirement(key, "In", (value,)),)).mark
 
 
-def selected(pods: Sequence[Pod]) -> dict[Term, list[int]]:
-    """For each term that a pod requires, the positions of the pods that it selects."""
-    terms = dict.fromkeys(term for pod in pods for term in pod.shuns)
+def selected(pods: Sequence[Pod], wanted: Iterable[Term] | None = None) -> dict[Term, list[int]]:
+    """The positions of the pods that each term selects. By default, the terms are those shunned."""
+    terms = dict.fromkeys((t for pod in pods for t in pod.shuns) if wanted is None else wanted)
     index = _index(pods, {rule.key for term in terms for rule in term.rules}) if terms else {}
     found = {}
     budget = MAX_COMPARISONS

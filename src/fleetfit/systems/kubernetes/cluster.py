@@ -23,6 +23,7 @@ from fleetfit.model.selectors import (
     ZONE,
     Taint,
 )
+from fleetfit.model.topology import HUGE_PAGES
 from fleetfit.model.units import MAX_DEVICES, MIB, WHOLE, plural, quoted
 from fleetfit.systems.kubernetes import apart
 from fleetfit.systems.kubernetes.exports import has_ended
@@ -31,7 +32,6 @@ from fleetfit.systems.kubernetes.pod_requests import pod_totals
 from fleetfit.systems.kubernetes.quantities import (
     CPU,
     DISK,
-    HUGE_PAGES,
     MEMORY,
     PODS,
     Amounts,
@@ -197,7 +197,7 @@ def _machine(node: Manifest, tenants: _Tenants) -> Machine:
     arch = labels.get(ARCH) or X86
     with suppress(Invalid):
         arch = parse_arch(arch)
-    # Selectors test these two as they test labels.
+    # Free huge pages and the node's name are kept with its labels.
     facts = {key: str(n // WHOLE) for key, n in free.items() if n and key.startswith(HUGE_PAGES)}
     facts[NODE_NAME] = node.name
     return Machine(

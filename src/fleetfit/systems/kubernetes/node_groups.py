@@ -9,7 +9,8 @@ from msgspec.structs import replace
 
 from fleetfit.answers.results import Fleet, Load
 from fleetfit.explain import make_note
-from fleetfit.match.labels import holds, inferred
+from fleetfit.match.labels import holds
+from fleetfit.match.platforms import inferred
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
 from fleetfit.model.selectors import OLDER_KEYS, ZONE, Requirement

@@ -6,11 +6,11 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from fleetfit.model.topology import HUGE_PAGES
 from fleetfit.model.units import KIB, WHOLE, quoted
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.systems.kubernetes.quantities import (
     CPU,
-    HUGE_PAGES,
     MEMORY,
     Amounts,
     added,

@@ -1,14 +1,16 @@
 """One set of pods as a workload."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from fleetfit.market.slices import TIME_SLICES
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
-from fleetfit.model.selectors import Requirement, Selector
+from fleetfit.model.topology import HUGE_PAGES, POD_INTERFACES, VOLUMES, Claim, Topology
 from fleetfit.model.units import MAX_DEVICES, MAX_SECONDS
 from fleetfit.model.workload import Traits, Workload
 from fleetfit.systems.kubernetes import apart, exports
+from fleetfit.systems.kubernetes.claims import Claims
 from fleetfit.systems.kubernetes.kinds import PodSet
 from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, text_mapping
 from fleetfit.systems.kubernetes.node_rules import added_tolerations, asks_for_spot, node_rules
@@ -17,19 +19,22 @@ from fleetfit.systems.kubernetes.process import process_of
 from fleetfit.systems.kubernetes.quantities import (
     CPU,
     DISK,
-    HUGE_PAGES,
     MEMORY,
     Amounts,
     device_name,
     is_extended,
     whole,
 )
+from fleetfit.systems.kubernetes.scaling import scaling_of
+from fleetfit.systems.kubernetes.topology import Rules, pod_rules
 from fleetfit.systems.kubernetes.unmodelled import warn_of_pod
 from fleetfit.systems.names import QUALIFIER
 from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
 _PLAIN_RUNTIMES = ("runc", "crun", "nvidia")
+# The scheduler spreads the pods of these by default.
+_SPREAD_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
 
 
 class Admission(NamedTuple):
@@ -37,6 +42,7 @@ class Admission(NamedTuple):
 
     limit_ranges: Mapping[str, LimitRange]  # by namespace
     runtime_classes: Mapping[str, Node]  # by name
+    claims: Claims
 
 
 class Read(NamedTuple):
@@ -44,6 +50,7 @@ class Read(NamedTuple):
 
     workload: Workload
     pod: apart.Pod
+    rules: Rules
 
 
 def read_pods(
@@ -62,6 +69,18 @@ def read_pods(
     ports = apart.host_ports(spec)
     process = process_of(spec)
     warn_of_pod(pods.template, notes)
+    others = pod_rules(pod, spec, notes)
+    if others:
+        process = process._replace(left_behind=(*process.left_behind, "rules on other pods"))
+    claims = tuple(admission.claims.of(manifest, spec, notes))
+    counted = _counted(totals.requests, claims)
+    if POD_INTERFACES not in totals.requests and admission.claims.needs_interface(pod, spec):
+        counted[POD_INTERFACES] = 1
+        notes.assume(place, "cluster.pod-interface")
+    if any(thing.startswith(HUGE_PAGES) for thing in counted):
+        notes.assume(place, "cluster.huge-pages")
+    unruled = manifest.kind in _SPREAD_KINDS and not spec["topologySpreadConstraints"].value
+    ways = admission.claims.time_slices
     workload = place.build(
         Workload,
         name=name,
@@ -72,19 +91,22 @@ def read_pods(
         total=pods.total,
         arch=rules.arch,
         os=rules.os,
-        selectors=rules.selectors + _huge_pages(totals.requests, spec, notes),
+        selectors=rules.selectors,
         tolerations=rules.tolerations + added_tolerations(rules.selectors, totals.requests),
         max_per_machine=1 if _stays_apart(pod, pods, notes) else None,
         gang=pods.gang,
         marks=ports,
         avoids=ports,
+        topology=Topology(rules=tuple(others), spread_by_default=unruled, claims=claims),
+        scaling=scaling_of(manifest, pods),
+        counted=tuple(counted.items()),
         **process._asdict(),
         source=place.source,
         system=SYSTEM,
         traits=Traits(clustered=True),
-        hints=((QUALIFIER, manifest.namespace),),
+        hints=((QUALIFIER, manifest.namespace), *([(TIME_SLICES, str(ways))] if ways else [])),
     )
-    return Read(workload, pod)
+    return Read(workload, pod, others)
 
 
 def _runtime_class(spec: Node, admission: Admission, notes: Notes) -> Node:
@@ -137,20 +159,10 @@ def _request_of(resource: str, spec: Node) -> Node:
     return spec
 
 
-def _huge_pages(requests: Amounts, spec: Node, notes: Notes) -> tuple[Selector, ...]:
-    """A node's free huge pages are one of its labels: see `nodes`."""
-    selectors = []
-    for resource, amount in requests.items():
-        if amount and resource.startswith(HUGE_PAGES):
-            rule = Requirement(resource, "Gt", (str(whole(amount) - 1),))
-            selectors.append(Selector(((rule,),), SYSTEM))
-            notes.warn(
-                _request_of(resource, spec),
-                "kubernetes.huge-pages",
-                amount=whole(amount),
-                resource=resource,
-            )
-    return tuple(selectors)
+def _counted(requests: Amounts, claims: Sequence[Claim]) -> dict[str, int]:
+    pages = {key: whole(n) for key, n in requests.items() if n and key.startswith(HUGE_PAGES)}
+    attached = sum(claim.one_machine for claim in claims)
+    return pages | ({VOLUMES: attached} if attached else {})
 
 
 def _time(pods: PodSet) -> int | None:

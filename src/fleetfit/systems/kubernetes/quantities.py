@@ -11,11 +11,11 @@ from functools import lru_cache
 from fleetfit.model.devices import GPU, MIG, split_name
 from fleetfit.model.errors import Invalid
 from fleetfit.model.spelling import did_you_mean
+from fleetfit.model.topology import HUGE_PAGES
 from fleetfit.model.units import MAX_BYTES, MAX_CPU_MILLIS, WHOLE, quoted, within
 from fleetfit.text.documents import Node
 
 CPU, MEMORY, DISK, PODS = "cpu", "memory", "ephemeral-storage", "pods"
-HUGE_PAGES = "hugepages-"
 
 _MIG_PREFIX = "nvidia.com/mig-"
 _DEVICES = {

@@ -1,6 +1,6 @@
 """The workloads of a set of objects that are applied together."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from fleetfit.model.units import plural, quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.kubernetes import apart, exports
+from fleetfit.systems.kubernetes.claims import Claims
 from fleetfit.systems.kubernetes.kinds import PodSet, Range, pod_sets
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.systems.kubernetes.pod_requests import limit_ranges, warn_of_unused_ranges
@@ -27,7 +28,7 @@ def read_release(objects: Sequence[Manifest], scale: str, *, patches: bool) -> W
     notes = Notes()
     objects = exports.without_repeats(objects, notes)
     runtime_classes = {m.name: m.node for m in objects if m.kind == "RuntimeClass"}
-    admission = Admission(limit_ranges(objects), runtime_classes)
+    admission = Admission(limit_ranges(objects), runtime_classes, Claims(objects))
     autoscalers = Autoscalers(objects)
     found: list[Read] = []
     for manifest in objects:
@@ -41,7 +42,10 @@ def read_release(objects: Sequence[Manifest], scale: str, *, patches: bool) -> W
     autoscalers.warn_of_unused(notes)
     warn_of_unused_ranges(objects, {read.pod.namespace for read in found}, notes)
     warn_of_twins(objects, notes)
-    return Workloads(_kept_apart(found), notes.assumptions, dict.fromkeys(notes.warnings))
+    admission.claims.note_the_rest(objects, notes)
+    _warn_of_shared_disks([read.workload for read in found], notes)
+    workloads = list(_kept_apart(list(_in_groups(found, notes))))
+    return Workloads(workloads, notes.assumptions, dict.fromkeys(notes.warnings))
 
 
 def _has_containers(
@@ -107,6 +111,39 @@ def _hardware(workload: Workload) -> object:
     return workload.resources.devices, workload.selectors, workload.arch, workload.os
 
 
+def _warn_of_shared_disks(workloads: Sequence[Workload], notes: Notes) -> None:
+    users, firsts = Counter[str](), dict[str, Workload]()
+    for workload in workloads:
+        for claim in workload.topology.claims:
+            if claim.name and claim.one_machine:
+                users[claim.name] += 2 if workload.count is None else workload.count
+                firsts.setdefault(claim.name, workload)
+    for name, workload in firsts.items():
+        if users[name] > 1:
+            notes.warn(workload, "cluster.shared-claim", claim=name.partition("/")[2])
+
+
+def _in_groups(found: Sequence[Read], notes: Notes) -> Iterator[Read]:
+    """Tell each workload which rules select it. A daemon's groups mark the machines it is on."""
+    terms = {rule.group: some for read in found for rule, some in read.rules.items()}
+    selected = apart.selected([read.pod for read in found], (t for x in terms.values() for t in x))
+    groups, peopled = defaultdict(set), set[str]()
+    for group, some in terms.items():
+        for position in (position for term in some for position in selected[term]):
+            groups[position].add(group)
+            peopled.update([group] if found[position].workload.count != 0 else [])
+    for position, read in enumerate(found):
+        workload = read.workload
+        if read.rules or position in groups:
+            rules = tuple(r for r in read.rules if r.kind != "near" or r.group in peopled)
+            if len(rules) < len(read.rules):
+                notes.warn(workload, "cluster.near-nothing")
+            topology = replace(workload.topology, rules=rules, groups=frozenset(groups[position]))
+            marks = workload.marks | topology.groups if workload.count is None else workload.marks
+            workload = replace(workload, topology=topology, marks=marks)
+        yield read._replace(workload=workload)
+
+
 def _kept_apart(found: Sequence[Read]) -> Iterator[Workload]:
     """A term marks the pods that it selects, unless it only keeps one workload's copies apart."""
     shunning = defaultdict(list)
@@ -119,7 +156,7 @@ def _kept_apart(found: Sequence[Read]) -> Iterator[Workload]:
             mark = term.mark
             for position in positions:
                 marks[position].add(mark)
-    for position, (workload, pod) in enumerate(found):
+    for position, (workload, pod, _) in enumerate(found):
         if pod.shuns or position in marks:
             avoids = workload.avoids.union(term.mark for term in pod.shuns)
             workload = replace(workload, marks=workload.marks | marks[position], avoids=avoids)

@@ -21,6 +21,7 @@ from fleetfit.model.selectors import (
     Toleration,
     require,
 )
+from fleetfit.model.topology import HUGE_PAGES
 from fleetfit.model.workload import HostPort, Workload
 from fleetfit.systems.features import PROGRAM, Feature, selector_feature
 from fleetfit.systems.kubernetes.gpu_affinity import gpu_affinity, vendor_of
@@ -37,7 +38,6 @@ from fleetfit.systems.kubernetes.process import escaped
 from fleetfit.systems.kubernetes.quantities import (
     CPU,
     DISK,
-    HUGE_PAGES,
     MEMORY,
     cpu_text,
     resource_name,
@@ -160,9 +160,7 @@ def _container(workload: Workload, name: str, notes: RenderNotes) -> dict[str, A
 
 def _resources(workload: Workload, notes: RenderNotes) -> dict[str, Any]:
     resources = workload.resources
-    exact = {
-        key: size_text(size) for key, size in filter(None, map(huge_pages, workload.selectors))
-    }
+    exact = {key: size_text(size) for key, size in workload.counted if key.startswith(HUGE_PAGES)}
     exact |= {key: str(count) for key, count in _devices(workload, notes).items()}
     requests = _figures(resources.cpu_need, resources.memory_need, resources.disk_bytes)
     limits = _figures(resources.cpu_limit_millis or None, resources.memory_limit_bytes or None)
@@ -221,20 +219,10 @@ def placement(workload: Workload, name: str, notes: RenderNotes) -> dict[str, An
     )
 
 
-def huge_pages(selector: Selector) -> tuple[str, int] | None:
-    """The resource and bytes that the reader turned into this selector."""
-    match selector.terms:
-        case ((Requirement(key, "Gt", (under,)),),) if key.startswith(HUGE_PAGES):
-            return (key, int(under) + 1) if selector.system == SYSTEM else None
-    return None
-
-
 def _sayable(
     workload: Workload, selectors: Iterable[Selector], notes: RenderNotes
 ) -> Iterator[Selector]:
     for selector in selectors:
-        if huge_pages(selector):
-            continue
         terms = tuple(
             tuple(
                 Requirement(r.key, _OPERATORS.get(r.operator, r.operator), r.values) for r in term

@@ -62,19 +62,9 @@ _KINDLESS = "Kubernetes refuses an object without a `kind`; its pods are not cou
 def warn_of_pod(template: Node, notes: Notes) -> None:
     spec = template["spec"]
     affinity = spec["affinity"]
-    for node, message in (
-        (
-            spec["topologySpreadConstraints"],
-            "topologySpreadConstraints is not modelled; the copies may need more machines",
-        ),
-        (spec["resourceClaims"], "resourceClaims is not modelled; its devices are not counted"),
-        (
-            affinity["podAffinity"][REQUIRED],
-            "required podAffinity is not modelled; the pods may be placed apart",
-        ),
-    ):
-        if node.value:
-            notes.warn(node, "kubernetes.field-not-modelled", problem=message)
+    if spec["resourceClaims"].value:
+        problem = "resourceClaims is not modelled; its devices are not counted"
+        notes.warn(spec["resourceClaims"], "kubernetes.field-not-modelled", problem=problem)
     _warn_of_metadata(template["metadata"], notes)
     _warn_of_strays(spec, _POD, notes)
     _warn_of_strays(affinity, _AFFINITIES, notes)

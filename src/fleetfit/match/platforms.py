@@ -1,0 +1,192 @@
+"""What a cloud's cluster would say of a type: its labels, and how many it has of counted things."""
+
+import re
+from functools import cache
+from typing import NamedTuple
+
+from fleetfit.model import selectors as well_known
+from fleetfit.model.devices import DeviceGroup
+from fleetfit.model.gpus import sold_as, spell
+from fleetfit.model.machine import X86, Machine
+from fleetfit.model.topology import EFA, HUGE_PAGES, NEURON_CORES, POD_INTERFACES, VOLUMES
+from fleetfit.model.units import MIB, WHOLE
+
+KARPENTER = "karpenter.k8s.aws/instance-"
+AUTO_MODE = "eks.amazonaws.com/instance-"  # EKS Auto Mode gives Karpenter's labels this prefix
+MODEL_KEYS = (
+    *(well_known.GPU_PRODUCT, well_known.GKE_ACCELERATOR),
+    *(KARPENTER + "gpu-name", AUTO_MODE + "gpu-name"),
+)
+# Labels whose values are up to whoever writes the node groups.
+POOL_KEYS = (
+    *("karpenter.sh/nodepool", "karpenter.sh/provisioner-name", "karpenter.k8s.aws/ec2nodeclass"),
+    *("eks.amazonaws.com/nodegroup", "alpha.eksctl.io/nodegroup-name", "kubernetes.azure.com/mode"),
+    *("cloud.google.com/gke-nodepool", "kubernetes.azure.com/agentpool"),
+)
+_JOINED_KEYS = ("karpenter.sh/registered", "karpenter.sh/initialized")
+# The domains in which each platform sets labels of its own.
+_DOMAINS = {
+    "aws": ("k8s.aws", "amazonaws.com", "aws.com"),
+    "gcp": ("cloud.google.com", "gke.io"),
+    "azure": ("azure.com",),
+}
+_EVERYWHERE = ("feature.node.kubernetes.io", "topology.kubernetes.io")
+# MiB as nvidia-smi reports it, which is what GPU feature discovery copies: by card and GB sold.
+_REPORTED = {
+    "T4": {16: 15360},
+    "T4G": {16: 15360},
+    "A10": {24: 23028},
+    "A10G": {24: 23028},
+    "L4": {24: 23034},
+    "L40": {48: 46068},
+    "L40S": {48: 46068},
+    "A40": {48: 46068},
+    "H100": {80: 81559, 94: 95830},
+    "H200": {141: 143771},
+    "B200": {180: 183359},
+    "RTX PRO 6000": {96: 97887},
+}
+_NEURON_CORES = {"Inferentia": 4, "Inferentia2": 2, "Trainium": 2, "Trainium2": 4}
+# Branch interfaces from so many CPUs on. Families differ, and these are the usual lower figures.
+_BRANCHES = ((64, 107), (16, 54), (8, 38), (4, 18), (2, 9), (1, 4))
+_BRANCHES_WITH_DEVICES = ((16, 34), (8, 17), (1, 4))
+
+
+class AwsType(NamedTuple):
+    """A row of `aws_types`. The first five are Karpenter's labels; an empty one is absent."""
+
+    cpu_manufacturer: str
+    hypervisor: str
+    local_nvme: str
+    network_bandwidth: str
+    ebs_bandwidth: str
+    attachments: str  # of EBS volumes, with an `s` where network interfaces share them
+    efa: str
+
+
+@cache
+def aws_type(name: str) -> AwsType | None:
+    from fleetfit.match.aws_types import TABLE
+
+    start = TABLE.find(f"\n{name},")
+    return (
+        None if start < 0 else AwsType(*TABLE[start : TABLE.find("\n", start + 1)].split(",")[1:])
+    )
+
+
+def inferred(key: str, machine: Machine) -> str | None:
+    """The value that the platform would give a well-known label on this machine."""
+    return _labels(key, machine).get(key) or None
+
+
+def is_unknown(key: str, machine: Machine) -> bool:
+    """Whether the platform may give a rented machine this label, with a value that is not known."""
+    domain = key.rpartition("/")[0]
+    if not machine.cloud or key in POOL_KEYS or key in _labels(key, machine):
+        return False
+    if domain == "nvidia.com":
+        return any(group.vendor == "nvidia" for group in machine.gpu_groups)
+    return domain.endswith((*_EVERYWHERE, *_DOMAINS.get(machine.provider or "", ())))
+
+
+def is_users_own(key: str) -> bool:
+    """Whether only the user would put this label on a node."""
+    known = (*(d for some in _DOMAINS.values() for d in some), "kubernetes.io", "nvidia.com")
+    return not key.rpartition("/")[0].endswith((*known, "karpenter.sh")) and "/" in key
+
+
+def _labels(key: str, machine: Machine) -> dict[str, str | None]:
+    """The labels of the family that `key` belongs to. None says that one is surely absent."""
+    card = next(iter(machine.gpu_groups), None)
+    if key in MODEL_KEYS:
+        return {key: card.model if card else None}
+    if key.startswith("nvidia.com/"):
+        return _nvidia(machine, card) if card and card.vendor == "nvidia" else {}
+    for prefix in (KARPENTER, AUTO_MODE) if machine.provider == "aws" else ():
+        if key.startswith(prefix):
+            return {prefix + name: value for name, value in _karpenter(machine, card).items()}
+    spot, on_aws = machine.spot, machine.provider == "aws" and machine.cloud
+    return {
+        well_known.ARCH: "amd64" if machine.arch == X86 else machine.arch,
+        well_known.OS: machine.os,
+        well_known.INSTANCE_TYPE: machine.name,
+        well_known.HOSTNAME: None if machine.cloud else machine.name,
+        well_known.REGION: machine.region,
+        well_known.CAPACITY_TYPE: "spot" if spot else "on-demand",
+        "eks.amazonaws.com/capacityType": "SPOT" if spot else "ON_DEMAND",
+        "eks.amazonaws.com/compute-type": None,  # set on Fargate, hybrid and Auto Mode nodes
+        "cloud.google.com/gke-spot": "true" if spot else None,
+        "cloud.google.com/gke-preemptible": None,
+        "kubernetes.azure.com/scalesetpriority": "spot" if spot else None,
+        **dict.fromkeys(_JOINED_KEYS, "true" if on_aws else None),
+    }
+
+
+def _nvidia(machine: Machine, card: DeviceGroup) -> dict[str, str | None]:
+    labels = {"present": "true", "count": str(machine.gpus)}
+    if card.memory_bytes:
+        labels["memory"] = str(_reported_mib(card, card.memory_bytes))
+    if capability := card.attribute("compute_capability"):
+        labels["compute.major"], _, labels["compute.minor"] = capability.partition(".")
+    if family := card.attribute("architecture"):
+        labels["family"] = "ada-lovelace" if family == "ada" else family
+    return {f"nvidia.com/gpu.{name}": value for name, value in labels.items()}
+
+
+def _reported_mib(card: DeviceGroup, size: int) -> int:
+    known = spell(card.model).card if card.nominal else None
+    sizes = _REPORTED.get(known.name, {}) if known else {}
+    return next((mib for sold, mib in sizes.items() if sold_as(size, sold)), -(-size // MIB))
+
+
+def _karpenter(machine: Machine, card: DeviceGroup | None) -> dict[str, str | None]:
+    family, _, size = machine.name.partition(".")
+    chip = next((group for group in machine.devices if group.type == "neuron"), None)
+    labels = {
+        "family": family,
+        "size": size,
+        "cpu": str(machine.cpu_millis // WHOLE),
+        "memory": str(machine.memory_bytes // MIB),
+        "gpu-manufacturer": card.vendor if card else None,
+        "gpu-count": str(machine.gpus) if card else None,
+        "gpu-memory": str((card.memory_bytes or 0) // MIB) if card else None,
+        "accelerator-name": chip.model.lower() if chip else None,
+        "accelerator-manufacturer": chip.vendor if chip else None,
+        "accelerator-count": str(len(chip.instances)) if chip else None,
+    }
+    if parts := re.match(r"([a-z]+)[^0-9]*([0-9]+)", family):
+        labels |= {"category": parts[1], "generation": parts[2]}
+    if facts := aws_type(machine.name):
+        named = zip(facts._fields[:5], facts, strict=False)
+        labels |= {name.replace("_", "-"): value or None for name, value in named}
+    return labels
+
+
+def room_for(thing: str, machine: Machine) -> int | None:
+    """How many of a counted thing a machine has free. None is no limit."""
+    if thing.startswith(HUGE_PAGES):  # elsewhere they are set aside from memory
+        return int(machine.label(thing) or 0) if machine.labels_complete else None
+    if listed := [group for group in machine.devices if f"{group.vendor}/{group.type}" == thing]:
+        return sum(sum(group.free_millis) for group in listed) // WHOLE
+    facts = aws_type(machine.label(well_known.INSTANCE_TYPE) or machine.name)
+    if thing == VOLUMES:
+        return _attachments(machine, facts)
+    if machine.labels_complete or facts is None:
+        return None if thing == POD_INTERFACES and not machine.cloud else 0
+    if thing == NEURON_CORES:
+        return sum(_NEURON_CORES.get(g.model, 0) * len(g.instances) for g in machine.devices)
+    if thing == POD_INTERFACES and facts.hypervisor != "xen" and not machine.burstable:
+        steps = _BRANCHES_WITH_DEVICES if machine.devices else _BRANCHES
+        cpus = machine.cpu_millis // WHOLE + (not machine.cloud)
+        return next((count for least, count in steps if cpus >= least), 0)
+    return int(facts.efa or 0) if thing == EFA else 0
+
+
+def _attachments(machine: Machine, facts: AwsType | None) -> int | None:
+    if facts:  # less the root volume, and every further interface that the pods may bring
+        shared = (machine.interfaces or 1) - 1 if facts.attachments.endswith("s") else 0
+        return max(int(facts.attachments.rstrip("s")) - 1 - min(shared, 3), 1)
+    cpus = -(-machine.cpu_millis // WHOLE)
+    if machine.cloud and machine.provider == "azure":
+        return min(2 * cpus, 32)
+    return {"aws": 23, "gcp": 15 if cpus < 8 else 31}.get(machine.provider or "")

@@ -1,0 +1,106 @@
+"""Which nodes the rules on other pods allow, as copies come and go."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from fleetfit.explain import because
+from fleetfit.match.labels import zone_of
+from fleetfit.match.room import mismatches
+from fleetfit.model.machine import Machine
+from fleetfit.model.need import Need, Unit
+from fleetfit.model.notes import Reason
+from fleetfit.model.topology import PodRule
+
+Flags = NDArray[np.bool_]
+
+
+def rules_of(unit: Unit) -> list[PodRule]:
+    return [rule for workload, _ in unit.members for rule in workload.topology.rules]
+
+
+def groups_of(unit: Unit) -> frozenset[str]:
+    """The groups that a unit is in. Staying apart binds both ways, so those who shun are one."""
+    shuns = (f"shuns {rule.group}" for rule in rules_of(unit) if rule.kind == "apart")
+    return unit.need.marks.union(shuns, *(w.topology.groups for w, _ in unit.members))
+
+
+def hard_rules(unit: Unit) -> list[PodRule]:
+    return [rule for rule in rules_of(unit) if rule.kind != "soft-spread"]
+
+
+def is_ruled(unit: Unit) -> bool:
+    """Whether its place bears on other copies' places, beyond the room that it takes."""
+    return any(w.topology.groups or w.topology.hard_rules for w, _ in unit.members)
+
+
+class Domains:
+    """The copies of each group on each node. Those that run already are known by their marks."""
+
+    def __init__(self, nodes: Sequence[Machine]) -> None:
+        self._nodes = nodes
+        numbers: dict[str | None, int] = {None: 0}
+        self._zones = np.array([numbers.setdefault(zone_of(n), len(numbers)) for n in nodes], int)
+        self._copies: dict[str, Counter[int]] = defaultdict(Counter)
+        self._eligible: dict[tuple[object, ...], Flags] = {}
+        for position, node in enumerate(nodes):
+            for mark in node.marks:
+                self._copies[mark][position] = 1
+
+    def add(self, unit: Unit, node: int, copies: int = 1) -> None:
+        """Record copies, or with a negative number, that they have gone."""
+        for group in groups_of(unit):
+            self._copies[group][node] += copies
+
+    def allowed(self, unit: Unit) -> Flags:
+        """For each node, whether one more copy may stand there."""
+        allowed = np.ones(len(self._nodes), dtype=bool)
+        for _, passes in self._verdicts(unit):
+            allowed &= passes
+        return allowed
+
+    def objection(self, unit: Unit) -> Reason | None:
+        """The rule that keeps one more copy off the most nodes."""
+        broken = [(int(ok.sum()), rule) for rule, ok in self._verdicts(unit) if not ok.all()]
+        if not broken:
+            return None
+        rule = min(broken, key=lambda pair: pair[0])[1]
+        if rule.domain == "zone" and not self._zones.any():
+            return because("cluster.no-zone")
+        return because(f"cluster.breaks-{rule.kind}", domain=rule.domain)
+
+    def _verdicts(self, unit: Unit) -> Iterator[tuple[PodRule, Flags]]:
+        groups = groups_of(unit)
+        shunned = (f"shuns {group}" for group in sorted(groups))
+        mirrored = [PodRule("apart", "zone", group) for group in shunned if group in self._copies]
+        for rule in (*hard_rules(unit), *mirrored):
+            by_zone, member = rule.domain == "zone", rule.group in groups
+            domains = self._zones if by_zone else np.arange(1, len(self._nodes) + 1)
+            on_node, copies = np.zeros(len(self._nodes)), self._copies.get(rule.group, Counter())
+            on_node[list(copies)] = list(copies.values())
+            counted = self._counts_for(rule, unit.need) & (domains > 0)
+            totals = np.bincount(domains, on_node * counted, 1)
+            here = totals[domains]
+            if rule.kind == "apart":
+                yield rule, here == 0
+            elif rule.kind == "near":  # the first of a group that selects itself may go anywhere
+                yield rule, (here > 0) | ((domains > 0) & (member and not totals.any()))
+            else:
+                present = np.unique(domains[counted])
+                least = totals[present].min() if len(present) >= rule.min_domains else 0
+                yield rule, (domains > 0) & (here + member - least <= rule.max_skew)
+
+    def _counts_for(self, rule: PodRule, need: Need) -> Flags:
+        """The nodes that make up the domains of a rule."""
+        barring = ("arch", "os", "selector") * rule.honours_selectors + (
+            "taint",
+        ) * rule.honours_taints
+        if rule.kind != "spread":
+            barring = ()
+        key = barring, need.arch, need.os, need.selectors, need.tolerations
+        if key not in self._eligible:
+            barred = (any(r.need in barring for r in mismatches(need, n)) for n in self._nodes)
+            self._eligible[key] = ~np.fromiter(barred, bool, len(self._nodes))
+        return self._eligible[key]

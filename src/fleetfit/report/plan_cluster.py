@@ -1,0 +1,137 @@
+"""What the report of `plan` says of running a cluster: its scheduler, its failures and its bill."""
+
+from collections import Counter
+from collections.abc import Iterator
+
+from fleetfit.answers.bill import PRICES_DATE, Bill
+from fleetfit.answers.outlook import Outlook, Timetabled
+from fleetfit.answers.results import Fleet
+from fleetfit.model.units import dollars, format_size, plural
+from fleetfit.report import figures, terminal
+from fleetfit.report.blocks import Part, Table
+from fleetfit.report.figures import Period, money
+from fleetfit.report.objects import Json
+
+MOST_TIMETABLED = 3
+
+
+def cluster_lines(fleet: Fleet, outlook: Outlook, period: Period) -> Iterator[str]:
+    """The lines of the headline that follow the price and the bound."""
+    if fleet.orders:
+        margin = fleet.cost_nanos - fleet.exact_cost_nanos
+        part = f" ({margin / fleet.exact_cost_nanos:.0%})" if fleet.exact_cost_nanos else ""
+        price = (
+            f"Room for that costs {period.phrase(margin)}{part} over --scheduler exact."
+            if margin
+            else "It costs no more than --scheduler exact."
+        )
+        yield (
+            f"A replay of kube-scheduler placed every pod in all {fleet.orders:,} orders of arrival"
+            f" that were tried, which is evidence and not a proof. {price}"
+        )
+    if fleet.zones:
+        counts = Counter(dict.fromkeys(fleet.zones, 0))
+        for load in fleet.machines:
+            counts[load.zone or "no zone"] += load.count
+        yield f"Machines by zone: {', '.join(f'{n:,} in {zone}' for zone, n in counts.items())}."
+    for name, price_nanos in outlook.prices.items():
+        what = {
+            "zones": f"Using {plural(len(fleet.zones), 'zone')}",
+            "survive": f"Surviving the loss of any one {fleet.operation.survive}",
+            "surge": "Room for any one rolling update",
+        }[name]
+        adds = f"adds about {period.phrase(price_nanos)}" if price_nanos else "adds nothing"
+        yield f"{what} {'is included' if price_nanos is None else adds}."
+    if names := outlook.on_one_machine:
+        total = f"the total is {period.phrase(outlook.surviving)}" if outlook.surviving else None
+        yield (
+            f"Every copy of {terminal.listing(names, 3)} is on one machine. With --survive machine "
+            f"{total or 'the plan allows for its loss, where the rules let it'}."
+        )
+    if outlook.autoscaled:
+        least, most = outlook.autoscaled
+        yield (
+            "--scale min and --scale max price the ends of the autoscalers' range."
+            if least is None or most is None
+            else f"Autoscalers take it from {period.money(least)} with the fewest copies to "
+            f"{period.phrase(most)} with the most."
+        )
+    yield from _timetable_lines(outlook, period)
+
+
+def _timetable_lines(outlook: Outlook, period: Period) -> Iterator[str]:
+    tasks = sorted(outlook.timetabled, key=lambda one: -(one.machine.price_nanos or 0))
+    yield from map(_timetable_line, tasks[:MOST_TIMETABLED])
+    if tasks and outlook.untimetabled is not None:
+        names = terminal.listing([one.workload.name for one in tasks], MOST_TIMETABLED)
+        rest = period.phrase(outlook.untimetabled)
+        yield f"Without the room that is kept for {names}, the fleet costs {rest}."
+
+
+def _timetable_line(task: Timetabled) -> str:
+    runs = task.workload.scaling.runs_per_month or 0
+    often = f"{runs:,.0f}" if runs >= 10 else f"{runs:.2g}"
+    price = (
+        f"{figures.hourly(task.machine.price_nanos)} an hour for each pod"
+        if task.nanos_per_month is None
+        else f"about {money(task.nanos_per_month)} a month"
+    )
+    return (
+        f"{task.workload.name} runs {'once' if often == '1' else f'{often} times'} a month. On "
+        f"{task.machine.name}, rented only while it runs, it costs {price}."
+    )
+
+
+def bill_parts(bill: Bill) -> list[Part]:
+    """Nothing where the machines are all that is billed."""
+    if bill.control_plane == 0:
+        return []
+    rows = [
+        ("Machines", bill.compute),
+        (
+            f"Control plane ({bill.service})" if bill.service else "Control plane",
+            bill.control_plane,
+        ),
+        *[(f"Volumes ({format_size(bill.volume_bytes)})", bill.volumes)] * bool(bill.volume_bytes),
+        *[(f"Load balancers ({bill.balancers:,})", bill.load_balancers)] * bool(bill.balancers),
+        ("At least" if None in bill.parts.values() else "Total", bill.total),
+    ]
+    cells = [[name, "not known" if cost is None else money(cost)] for name, cost in rows]
+    dated = f"All but the machines are list prices of {PRICES_DATE}, and traffic is not included."
+    return [Table(("Part", ">A month"), cells), *[dated] * bool(bill.service)]
+
+
+def cluster_object(fleet: Fleet, outlook: Outlook, bill: Bill) -> Json:
+    def usd(nanos: int | None) -> float | None:
+        return None if nanos is None else dollars(nanos)
+
+    ends = outlook.autoscaled
+    return {
+        "exact_cost_per_hour": fleet.exact_cost_per_hour,
+        "scheduler": "kubernetes" if fleet.orders else "exact",
+        "orders_tried": fleet.orders,
+        "zones": list(fleet.zones),
+        "survive": fleet.operation.survive,
+        "surge": fleet.operation.surge,
+        "added_per_hour": {name: usd(price) for name, price in outlook.prices.items()},
+        "waiting_for_zone": [
+            n.workload for n in fleet.warnings if n.code == "cluster.waits-for-zone"
+        ],
+        "on_one_machine": outlook.on_one_machine,
+        "surviving_cost_per_hour": usd(outlook.surviving),
+        "autoscaling": ends
+        and {"least_cost_per_hour": usd(ends[0]), "most_cost_per_hour": usd(ends[1])},
+        "timetabled": [
+            {
+                "workload": one.workload.name,
+                "runs_per_month": one.workload.scaling.runs_per_month,
+                "machine": one.machine.name,
+                "cost_per_month": usd(one.nanos_per_month),
+            }
+            for one in outlook.timetabled
+        ],
+        "bill": {
+            **{name: usd(cost) for name, cost in bill.parts.items()},
+            "total": usd(bill.total),
+        },
+    }

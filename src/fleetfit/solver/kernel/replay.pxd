@@ -1,0 +1,42 @@
+cimport cython
+
+from fleetfit.solver.kernel.bins cimport i64
+
+cdef i64 SPREAD, SOFT_SPREAD, APART, NEAR, AT_MOST, AT_MOST_AT_FIRST
+cdef i64 RULE_CELLS, TAKES, SAMPLED, NOWHERE
+
+@cython.final
+cdef class Replay:
+    cdef i64 nodes, dims, zones, groups, state, cursor, policy, lost_zone
+    cdef bint filling
+    cdef public i64 work
+    cdef i64[::1] weights, kind, rule_start, rules, member_start, members, zonal
+    cdef i64[::1] initial, free, zone, suits, alive, in_zone, in_all, seeds, floors, domains
+    cdef i64[::1] found, raw, seen
+    cdef int[::1] on_host
+    cdef double[::1] per_unit, logs
+
+    cpdef void reset(self, i64 seed, i64 policy) noexcept
+    @cython.locals(left=i64, before=i64, refused=i64, waits=bint)
+    cpdef i64 fill(self, i64[::1] pods, i64[::1] homes, i64 count, bint hasty) noexcept
+    @cython.locals(stuck=i64, progress=bint)
+    cpdef i64 lose(self, i64[::1] pods, i64[::1] homes, i64 count, i64[::1] moved) noexcept
+    @cython.locals(done=i64)
+    cpdef bint surge(self, i64 shape, i64[::1] homes, i64 count) noexcept
+    cpdef void set_alive(self, i64 node, i64 zone, bint alive) noexcept
+    cpdef void move(self, i64 shape, i64 node, i64 sign) noexcept
+    @cython.locals(
+        count=i64, looked=i64, node=i64, row=i64, d=i64, enough=i64, top=i64, ties=i64, score=i64,
+        fits=bint, ruled=bint,
+    )
+    cdef i64 _choose(self, i64 shape, i64 only_zone) noexcept
+    @cython.locals(least=i64, domains=i64, here=i64, wanted=i64)
+    cdef void _survey(self, i64 shape, i64 rule) noexcept
+    cdef bint _allows(self, i64 shape, i64 node) noexcept
+    @cython.locals(zones=i64, least=i64, most=i64, z=i64, soft=bint)
+    cdef void _spread_scores(self, i64 shape, i64 count) noexcept
+    cdef i64 _room_score(self, i64 shape, i64 node) noexcept
+    cdef i64 _count(self, i64 group, i64 by_zone, i64 node) noexcept
+    @cython.locals(whole=i64)
+    cdef i64 _down(self, double figure) noexcept
+    cdef i64 _draw(self, i64 below) noexcept

@@ -1,0 +1,113 @@
+"""What a release takes of its cloud beside machines: volumes, interfaces and load balancers."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from fleetfit.model.topology import Claim
+from fleetfit.systems.kubernetes.apart import Pod, matches
+from fleetfit.systems.kubernetes.manifests import Manifest, text_mapping
+from fleetfit.systems.kubernetes.quantities import parse_quantity, whole
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
+
+_SHAREABLE = {"ReadWriteMany", "ReadOnlyMany"}
+_BALANCED_CLASSES = ("alb", "gce", "gce-internal", "azure-application-gateway")
+_REPLICAS = re.compile(r"timeSlicing\b.{0,400}?\breplicas[\"']?\s*:\s*([0-9]{1,4})\b", re.DOTALL)
+
+
+class Claims:
+    """The objects of a release that bear on what its pods claim."""
+
+    def __init__(self, objects: Sequence[Manifest]) -> None:
+        self._claims = {
+            (m.stated_namespace, m.name): m for m in objects if m.kind == "PersistentVolumeClaim"
+        }
+        self._namespaces = {name: namespace for namespace, name in self._claims}
+        self._mounted: set[int] = set()
+        self._policies = [m for m in objects if m.kind == "SecurityGroupPolicy"]
+        self._accounts = {
+            (m.namespace, m.name): text_mapping(m.node["metadata"]["labels"])
+            for m in objects
+            if m.kind == "ServiceAccount" and self._policies
+        }
+        texts = (
+            value.value
+            for m in objects
+            if m.kind == "ConfigMap" and isinstance(m.node["data"].value, dict)
+            for value in m.node["data"].mapping().values()
+            if isinstance(value.value, str)
+        )
+        ways = (int(found[1]) for text in texts for found in _REPLICAS.finditer(text))
+        self.time_slices = min(filter(None, ways), default=None)  # how many pods share a GPU
+
+    def of(self, manifest: Manifest, spec: Node, notes: Notes) -> Iterator[Claim]:
+        """The volumes of one pod."""
+        templates = {t["metadata"]["name"].text(): t for t in manifest.spec["volumeClaimTemplates"]}
+        yield from (_claim(template["spec"]) for template in templates.values())
+        for name in templates if self._claims else ():  # a cluster's dump lists their claims too
+            made = re.compile(re.escape(f"{name}-{manifest.name}-") + "[0-9]+")
+            self._mounted.update(id(m) for m in self._claims.values() if made.fullmatch(m.name))
+        named = set()
+        for volume in spec["volumes"]:
+            if template := volume["ephemeral"]["volumeClaimTemplate"]:
+                yield _claim(template["spec"])
+            name = volume["persistentVolumeClaim"]["claimName"].text()
+            if not name or name in named or volume["name"].text() in templates:
+                continue
+            named.add(name)
+            if found := self._named(manifest, name):
+                self._mounted.add(id(found))
+                yield _claim(found.spec, f"{found.namespace}/{name}")
+            else:
+                notes.assume(volume, "cluster.claim-not-read", claim=name)
+                yield Claim(None, f"{manifest.namespace}/{name}", one_machine=False)
+
+    def _named(self, user: Manifest, name: str) -> Manifest | None:
+        """Charts often name the namespace on only one of the two."""
+        found = self._claims.get((user.namespace, name)) or self._claims.get((None, name))
+        if found is None and user.stated_namespace is None:
+            return self._claims.get((self._namespaces.get(name), name))
+        return found
+
+    def needs_interface(self, pod: Pod, spec: Node) -> bool:
+        """Whether a SecurityGroupPolicy gives the pod a network interface of its own."""
+        if not self._policies or spec["hostNetwork"].flag():
+            return False
+        account = self._accounts.get((pod.namespace, spec["serviceAccountName"].text() or ""), {})
+        subjects = {"podSelector": pod, "serviceAccountSelector": pod._replace(labels=account)}
+        for policy in self._policies:
+            stated = [key for key in subjects if policy.spec[key]]
+            here = policy.stated_namespace in (None, pod.namespace) or pod.roams
+            if here and stated and all(matches(policy.spec[key], subjects[key]) for key in stated):
+                return True
+        return False
+
+    def note_the_rest(self, objects: Sequence[Manifest], notes: Notes) -> None:
+        """What is billed, and belongs to no one workload."""
+        for claim in self._claims.values():
+            if id(claim) not in self._mounted and (size := _claim(claim.spec).size_bytes):
+                notes.assume(claim.node, "cluster.idle-claim", claim=claim.name, size=size)
+        groups: set[str] = set()
+        for manifest in objects:
+            if manifest.kind in ("Service", "Ingress") and _has_balancer(manifest, groups):
+                name = f"{manifest.namespace}/{manifest.name}"
+                notes.assume(manifest.node, "cluster.load-balancer", kind=manifest.kind, name=name)
+
+
+def _claim(spec: Node, name: str | None = None) -> Claim:
+    size = spec["resources"]["requests"]["storage"].parse(parse_quantity)
+    one_machine = _SHAREABLE.isdisjoint(spec["accessModes"].texts())
+    return Claim(None if size is None else whole(size), name, one_machine)
+
+
+def _has_balancer(manifest: Manifest, groups: set[str]) -> bool:
+    """Ingresses of one group share a balancer, and `groups` has those that are counted."""
+    if manifest.kind == "Service":
+        return manifest.spec["type"].text() == "LoadBalancer"
+    annotations = manifest.node["metadata"]["annotations"]
+    kind = manifest.spec["ingressClassName"] or annotations["kubernetes.io/ingress.class"]
+    group = annotations["alb.ingress.kubernetes.io/group.name"].text()
+    if kind.text() not in _BALANCED_CLASSES or group in groups:
+        return False
+    groups.update([group] if group else [])
+    return True

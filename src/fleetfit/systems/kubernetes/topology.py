@@ -1,0 +1,72 @@
+"""A pod's rules on other pods: topology spread, pod affinity, and anti-affinity by zone."""
+
+from collections.abc import Iterator
+
+from fleetfit.model.selectors import HOSTNAME, OLDER_KEYS, ZONE
+from fleetfit.model.topology import Domain, PodRule
+from fleetfit.model.units import quoted
+from fleetfit.systems.kubernetes.apart import Pod, Term, terms_of
+from fleetfit.systems.kubernetes.node_rules import REQUIRED
+from fleetfit.systems.notes import Notes
+from fleetfit.text.documents import Node
+
+MAX_RULES = 1000  # of one pod
+
+_DOMAINS: dict[str, Domain] = {HOSTNAME: "host", ZONE: "zone"}
+_WHEN = ("DoNotSchedule", "ScheduleAnyway")
+
+Rules = dict[PodRule, tuple[Term, ...]]  # each rule's group is the pods that any term selects
+
+
+def domain_of(rule: Node) -> Domain | None:
+    key = rule["topologyKey"].text() or ""
+    return _DOMAINS.get(OLDER_KEYS.get(key, key))
+
+
+def pod_rules(pod: Pod, spec: Node, notes: Notes) -> Rules:
+    """Anti-affinity by host is not among them, as marks say that."""
+    rules = dict(_spread(pod, spec, notes))
+    for rule in spec["affinity"]["podAntiAffinity"][REQUIRED]:
+        if domain_of(rule) == "zone":
+            rules |= {PodRule("apart", "zone", t.mark): (t,) for t in terms_of(rule, pod)}
+    for rule in spec["affinity"]["podAffinity"][REQUIRED]:
+        if (domain := domain_of(rule)) is None:
+            _warn_of_key(rule, "required podAffinity", notes)
+        elif terms := tuple(terms_of(rule, pod)):
+            rules[PodRule("near", domain, _group(terms))] = terms
+    if len(rules) > MAX_RULES:
+        raise spec.error(f"has more than {MAX_RULES:,} rules on spread and affinity")
+    return rules
+
+
+def _spread(pod: Pod, spec: Node, notes: Notes) -> Iterator[tuple[PodRule, tuple[Term, ...]]]:
+    for rule in spec["topologySpreadConstraints"]:
+        when = rule["whenUnsatisfiable"].text() or _WHEN[0]
+        if when not in _WHEN:
+            raise rule["whenUnsatisfiable"].error(f"{quoted(when)} is not {' or '.join(_WHEN)}")
+        skew, least = (rule[key].count() for key in ("maxSkew", "minDomains"))
+        if 0 in (skew, least):
+            raise rule["maxSkew" if skew == 0 else "minDomains"].error("must be at least 1")
+        hard, domain = when == _WHEN[0], domain_of(rule)
+        if domain is None and hard:
+            _warn_of_key(rule, "topologySpreadConstraints", notes)
+        elif domain and (terms := tuple(terms_of(rule, pod))):
+            found = PodRule(
+                "spread" if hard else "soft-spread",
+                domain,
+                _group(terms),
+                max_skew=skew or 1,
+                min_domains=least or 1,
+                honours_taints=rule["nodeTaintsPolicy"].text() == "Honor",
+                honours_selectors=rule["nodeAffinityPolicy"].text() != "Ignore",
+            )
+            yield found, terms
+
+
+def _group(terms: tuple[Term, ...]) -> str:
+    return " or ".join(term.mark for term in terms)
+
+
+def _warn_of_key(rule: Node, what: str, notes: Notes) -> None:
+    key = rule["topologyKey"].text() or ""
+    notes.warn(rule["topologyKey"], "cluster.other-topology", what=what, key=key)
