@@ -4,7 +4,6 @@ import pytest
 
 from tests.systems.kubernetes.objects import (
     GPU,
-    HOSTNAME,
     PREFERRED,
     REQUIRED,
     anti_affinity,
