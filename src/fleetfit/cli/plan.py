@@ -127,6 +127,10 @@ def plan(
         limits=limits,
         operation=operation,
     )
+    if to:
+        from fleetfit.systems.kubernetes.node_groups import as_grouped
+
+        question = as_grouped(question)
     with search_line() as progress:
         fleet = question.plan(Search(seconds=_left(deadline, question), gap=gap, progress=progress))
     config_only = to and not (as_json or html)

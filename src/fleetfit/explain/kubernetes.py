@@ -34,6 +34,22 @@ WORDS = {
     ),
     "nothing-rented": "the plan rents nothing, so there are no nodes to describe",
     "own-order": "Kubernetes places pods in its own order, and may need more nodes than the plan",
+    "device-taints": (
+        "nodes with accelerators are tainted, and other work is planned apart from them; EKS gives "
+        "the toleration to pods that request the device under the taint's name"
+    ),
+    "pool-limits": "each pool's limits allow for its autoscalers' most, and one node more",
+    "no-spare-room": (
+        "Karpenter rents nodes only for pods that wait, so it keeps no spare room; the limits "
+        "allow for it, and low-priority placeholder pods would hold it"
+    ),
+    "pool-name-taken": (
+        "only one group can be named {name:quoted}, so work that selects it will not run on {to}"
+    ),
+    "labels-not-replayed": (
+        "nodes differ in {keys:list}, which the replay of the scheduler left out; pods that select "
+        "on that may need more nodes"
+    ),
     "spot-nodes-open": (
         "nothing keeps other work off the spot nodes; taint them, or select on-demand"
     ),

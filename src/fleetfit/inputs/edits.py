@@ -123,7 +123,9 @@ def _freed(workload: Workload, keys: set[str]) -> Workload:
     if resources.devices:
         kept = tuple(request for request in resources.devices if request.name not in keys)
         resources = replace(resources, devices=kept)
-    return replace(workload, selectors=_without(workload.selectors, keys), resources=resources)
+    waived = tuple(s for s in workload.selectors if not keys.isdisjoint(s.keys))
+    selectors = _without(workload.selectors, keys)
+    return replace(workload, selectors=selectors, waived=waived, resources=resources)
 
 
 def _without(selectors: tuple[Selector, ...], keys: set[str]) -> tuple[Selector, ...]:

@@ -134,7 +134,7 @@ def _nvidia(machine: Machine, card: DeviceGroup) -> dict[str, str | None]:
 
 
 def _reported_mib(card: DeviceGroup, size: int) -> int:
-    known = spell(card.model).card if card.nominal else None
+    known = spell(card.model).card
     sizes = _REPORTED.get(known.name, {}) if known else {}
     return next((mib for sold, mib in sizes.items() if sold_as(size, sold)), -(-size // MIB))
 

@@ -50,7 +50,10 @@ def test_each_node_pool_allows_one_of_the_plans_types(plan):
         "topology.kubernetes.io/zone": ["eu-west-1b"],
     }
     assert gpu["spec"]["nodeClassRef"].keys() == {"group", "kind", "name"}
-    assert gpu["spec"]["taints"] == [{"key": "gpu", "effect": "PreferNoSchedule"}]
+    assert gpu["spec"]["taints"] == [
+        {"key": "gpu", "effect": "PreferNoSchedule"},
+        {"key": GPU, "value": "true", "effect": "NoSchedule"},
+    ]
     assert gpu["metadata"] == {"labels": {"team": "ml"}}
     assert "root volume of 200Gi" in done.err
 
@@ -93,7 +96,7 @@ def test_nodes_get_the_gpu_labels_that_the_work_selects_on(plan):
     assert group["labels"] == {
         "team": "ml",
         f"{GPU}.product": "NVIDIA-L4",
-        f"{GPU}.memory": "22889",
+        f"{GPU}.memory": "23034",
     }
     assert f"y: selects on {GPU}.product=L4, which these nodes are not given" in done.err
 

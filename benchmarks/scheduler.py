@@ -1,0 +1,86 @@
+"""Plans tried on the real kube-scheduler, in orders that the search did not see.
+
+eval "$(tests/servers/rigs/kubernetes up /tmp/rig-kubernetes)"
+python benchmarks/scheduler.py            # trials: the default plan beside --scheduler exact
+python benchmarks/scheduler.py --speed    # seconds for 100 and 5,000 Deployments; needs no rig
+"""
+
+import argparse
+import json
+import resource
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from random import Random
+from statistics import mean
+
+import yaml
+
+sys.path.insert(0, str(Path(__file__).parents[1]))
+
+import fleetfit
+from tests.servers.scheduling import Stage, deployments
+
+SIZES = (12, 25, 50, 100)
+LIMITS = fleetfit.Limits(max_cpu_millis=32_000)
+
+
+def trials(seeds: range, orders: int) -> None:
+    catalog, margins, clean = fleetfit.load_catalog(), [], {"auto": [], "exact": []}
+    for seed in seeds:
+        release = deployments(SIZES[seed % len(SIZES)], seed)
+        workloads = fleetfit.read({"apiVersion": "v1", "kind": "List", "items": release})
+        pending = {}
+        for scheduler, times in (("auto", orders), ("exact", 1)):
+            fleet = fleetfit.plan(workloads, catalog, limits=LIMITS, scheduler=scheduler)
+            if scheduler == "auto":
+                margins.append(fleet.cost_per_hour / fleet.exact_cost_per_hour - 1)
+            pending[scheduler] = []
+            for order in range(times):
+                with Stage(fleet, zone=(None, "one")[order % 2]) as stage:
+                    homes = stage.create(Random(f"{seed}/{order}").sample(release, len(release)))
+                    pending[scheduler].append(list(homes.values()).count(None))
+            clean[scheduler] += [not count for count in pending[scheduler]]
+        print(
+            f"seed {seed}: {len(release)} Deployments, margin {margins[-1]:.1%}, Pending {pending}"
+        )
+    for scheduler, outcomes in clean.items():
+        print(
+            f"--scheduler {scheduler}: no Pending pod in {sum(outcomes)} of {len(outcomes)} trials"
+        )
+    print(f"mean margin over the exact plan: {mean(margins):.1%}")
+
+
+def speed(seed: int) -> None:
+    for count in (100, 5000):
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "release.yaml")
+            path.write_text(yaml.dump_all(deployments(count, seed), Dumper=yaml.CSafeDumper))
+            for scheduler in ("auto", "exact"):
+                command = [sys.executable, "-m", "fleetfit", "plan", str(path), "--json"]
+                command += ["--max-cpus", "32", "--scheduler", scheduler]
+                before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
+                answer = json.loads(subprocess.check_output(command))
+                after = resource.getrusage(resource.RUSAGE_CHILDREN)
+                cpu = sum(after[:2]) - sum(before[:2])
+                margin = answer["cost_per_hour"] / answer["exact_cost_per_hour"] - 1
+                print(
+                    f"{count:,} Deployments, --scheduler {scheduler}: {cpu:.1f} s of CPU, "
+                    f"{time.monotonic() - start:.1f} s in all, margin {margin:.1%}, "
+                    f"{answer['orders_tried']} orders"
+                )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--seed", type=int, default=1000, help="of the first release")
+    parser.add_argument("--releases", type=int, default=12)
+    parser.add_argument("--orders", type=int, default=3, help="for each release")
+    given = parser.parse_args()
+    if given.speed:
+        speed(given.seed)
+    else:
+        trials(range(given.seed, given.seed + given.releases), given.orders)
