@@ -1,6 +1,7 @@
 """The ways to split one job between cards, and what each costs."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from typing import NamedTuple, Protocol
 
 from fleetfit.answers.pick import pick
@@ -8,11 +9,12 @@ from fleetfit.answers.results import Pick
 from fleetfit.explain import because
 from fleetfit.match.devices import offering
 from fleetfit.model.catalog import Catalog
-from fleetfit.model.errors import NoFit
+from fleetfit.model.errors import Invalid, NoFit
 from fleetfit.model.notes import Reason
 from fleetfit.model.options import Options
 from fleetfit.model.precisions import PRECISIONS
 from fleetfit.model.serving import Footprint
+from fleetfit.model.units import WHOLE
 from fleetfit.model.workload import Workloads
 
 CARD_COUNTS = (1, 2, 4, 8)
@@ -54,7 +56,7 @@ class Split(NamedTuple):
             return None
         request, groups = self.workloads[0].resources.gpu_requests[0], self.choice.machine.devices
         size = min(group.memory_bytes or 0 for group in groups if offering(request, group).cards)
-        return self.need.requests_on(size * request.share_millis // 1000)
+        return self.need.requests_on(size * request.share_millis // WHOLE)
 
 
 class Saving(NamedTuple):
@@ -63,15 +65,55 @@ class Saving(NamedTuple):
     split: Split
 
 
-def splits(job: Job, catalog: Catalog, options: Options, *, counted: bool) -> list[Split]:
-    """Return the job on each number of cards that its model's heads allow.
+class Splits(NamedTuple):
+    """What is said beside the pick for a job that flags describe."""
+
+    best: Split | None = None  # of `ways`
+    ways: tuple[Split, ...] = ()
+    savings: tuple[Saving, ...] = ()
+    smaller_cards: Split | None = None  # for a job that names no model
+
+    def remedies(self) -> Iterator[Reason]:
+        """What would fit, where the job itself does not."""
+        for saving in self.savings:
+            yield because("model.remedy", change=saving.change, flag=saving.flag)
+        if way := self.smaller_cards:
+            size = way.workloads[0].resources.gpu_requests[0].least_card_bytes
+            yield because("model.remedy-cards", cards=way.cards, size=size)
+
+
+def compare_splits(job: Job, catalog: Catalog, options: Options, *, counted: bool) -> Splits:
+    """Price a job on each number of cards that its model's heads allow.
 
     Args:
         job: Makes the workload.
         catalog: The types for sale.
         options: How needs and machines are sized.
-        counted: Whether the number of cards is given, so that there is only one way.
+        counted: Whether the number of cards is given, so that a model has only one way.
+
+    Returns:
+        The ways, the best of them, and what would cost less.
+
+    Raises:
+        Invalid: The job names a model that is unknown.
     """
+    workloads = job()
+    if not workloads:
+        return Splits()
+    if workloads[0].serving is None:
+        return Splits(smaller_cards=_smaller_cards(job, catalog, options))
+    if workloads[0].footprint is None:
+        unknown = (note for note in workloads.warnings if note.code.startswith("model."))
+        raise Invalid(next((note.message for note in unknown), "the job names no model"))
+
+    def ways_of(changes: dict[str, str]) -> list[Split]:
+        return _ways(partial(job, **changes), catalog, options, counted)
+
+    best = cheapest(ways := ways_of({}))
+    return Splits(best, tuple(ways), tuple(_savings(best, ways_of)))
+
+
+def _ways(job: Job, catalog: Catalog, options: Options, counted: bool) -> list[Split]:
     ways = [job()] if counted else [job(gpus=str(count)) for count in CARD_COUNTS]
     allowed = [
         w for w in ways if not any(note.code == "model.cannot-load-heads" for note in w.warnings)
@@ -90,7 +132,7 @@ def cheapest(ways: Sequence[Split]) -> Split:
     return min(ways, key=rank)
 
 
-def savings(best: Split, ways_of: Callable[[dict[str, str]], Sequence[Split]]) -> Iterator[Saving]:
+def _savings(best: Split, ways_of: Callable[[dict[str, str]], Sequence[Split]]) -> Iterator[Saving]:
     """Yield each shorter context and narrower quantization that costs less than `best`."""
     if (need := best.need) is None:
         return
@@ -114,15 +156,16 @@ def savings(best: Split, ways_of: Callable[[dict[str, str]], Sequence[Split]]) -
                 yield Saving(change, f"--{key} {value}", way)
 
 
-def smaller_cards(job: Job, choice: Pick, catalog: Catalog, options: Options) -> Split | None:
-    """Return the cheapest way to have the memory of one large card on several, if it costs less."""
-    requests, price = choice.workloads[0].resources.gpu_requests, choice.machine.price_nanos
-    size = requests[0].least_card_bytes if requests and requests[0].millis == 1000 else None
-    if not size or price is None:
+def _smaller_cards(job: Job, catalog: Catalog, options: Options) -> Split | None:
+    """The cheapest way to have the memory of one large card on several, if it costs less."""
+    workloads = job()
+    requests = workloads[0].resources.gpu_requests
+    size = requests[0].least_card_bytes if requests and requests[0].millis == WHOLE else None
+    if not size:
         return None
     ways = (job(gpus=str(n), gpu_memory=f"{-(-size // n // 10**6)}MB") for n in CARD_COUNTS[1:])
-    best = cheapest([_priced(workloads, catalog, options) for workloads in ways])
-    return best if best.price_nanos is not None and best.price_nanos < price else None
+    best = cheapest([_priced(way, catalog, options) for way in (workloads, *ways)])
+    return best if best.cards > 1 and best.price_nanos is not None else None
 
 
 def _priced(workloads: Workloads, catalog: Catalog, options: Options) -> Split:

@@ -1,24 +1,23 @@
 """`fleetfit pick`: which one machine type."""
 
-from functools import partial
+from functools import partial, reduce
 
 import click
 from click import Option
 
 from fleetfit.answers import pick as picking
-from fleetfit.answers import splits
+from fleetfit.answers.nofit import adding
 from fleetfit.answers.quotes import Question
+from fleetfit.answers.splits import Job, Splits, compare_splits
 from fleetfit.answers.whatif import beside_pick
 from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import Flags, command
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.explain import say
 from fleetfit.inputs.edits import Edits, workload_from_flags
-from fleetfit.model.catalog import Catalog
-from fleetfit.model.errors import Invalid
+from fleetfit.model.errors import Invalid, NoFit
 from fleetfit.model.options import Options
 from fleetfit.model.serving import SERVING_KEYS
-from fleetfit.model.workload import Workloads
 from fleetfit.report import answer
 from fleetfit.report.pick import (
     PickReport,
@@ -27,7 +26,6 @@ from fleetfit.report.pick import (
     pick_object,
     pick_sections,
 )
-from fleetfit.report.splits import Splits
 
 NEED = Flags(
     "One job, in place of files",
@@ -86,13 +84,12 @@ def pick(
     pricing.one_view(json=as_json, markdown=markdown)
     job = _job(files, need, read)
     workloads, catalog = job() if job else read(*files), load_catalog()
-    found = Splits()
-    if job and "model" in need:
-        found = _model_splits(job, workloads, catalog, options, counted="gpus" in need)
-        workloads = found.best.workloads if found.best else workloads
-    choice = picking.pick(workloads, catalog, options, together=together)
-    if job and "model" not in need:
-        found = Splits(smaller_cards=splits.smaller_cards(job, choice, catalog, options))
+    found = compare_splits(job, catalog, options, counted="gpus" in need) if job else Splits()
+    workloads = found.best.workloads if found.best else workloads
+    try:
+        choice = picking.pick(workloads, catalog, options, together=together)
+    except NoFit as error:
+        raise reduce(adding, found.remedies(), error) from None
     price = choice.machine.price_nanos
     if price is None and terms.budget_nanos is not None:
         raise Invalid(f"--monthly-budget needs a price, and {choice.machine.name} has none")
@@ -117,7 +114,7 @@ def pick(
     return pricing.OVER_BUDGET if terms.over_budget(price or 0) else 0
 
 
-def _job(files: tuple[str, ...], need: dict[str, str], read: flags.Read) -> splits.Job | None:
+def _job(files: tuple[str, ...], need: dict[str, str], read: flags.Read) -> Job | None:
     """What makes the workload that the flags describe, unless there are files."""
     context = click.get_current_context()
     if files and need:
@@ -134,19 +131,3 @@ def _job(files: tuple[str, ...], need: dict[str, str], read: flags.Read) -> spli
     if "model" not in need and (idle := [key for key in SERVING_KEYS if key in need]):
         raise click.UsageError(f"--{idle[0]} goes with --model", context)
     return partial(workload_from_flags, edits, **need)
-
-
-def _model_splits(
-    job: splits.Job, workloads: Workloads, catalog: Catalog, options: Options, *, counted: bool
-) -> Splits:
-    if workloads and workloads[0].footprint is None:
-        unknown = (note for note in workloads.warnings if note.code.startswith("model.unknown"))
-        raise Invalid(next((note.message for note in unknown), "--model names no model"))
-
-    def ways_of(changes: dict[str, str]) -> list[splits.Split]:
-        return splits.splits(partial(job, **changes), catalog, options, counted=counted)
-
-    if not workloads:
-        return Splits()
-    best = splits.cheapest(ways := ways_of({}))
-    return Splits(best, tuple(ways), tuple(splits.savings(best, ways_of)))

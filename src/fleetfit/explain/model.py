@@ -49,6 +49,8 @@ WORDS = {
     " at a time",
     "not-passed-on": "{model} needs {needs:rough} on each GPU, which was derived and is not passed"
     " on; to ask for it, pass {change:set}",
+    "remedy": "{change} fits: {flag}",
+    "remedy-cards": "If the work can be split, {cards} cards of {size:size} fit.",
     "shorter": "A context of {context:,} tokens",
     "quantized": "Quantizing to {quantization}",
 }

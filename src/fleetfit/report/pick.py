@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fleetfit.answers.caveats import is_vague
 from fleetfit.answers.results import Pick
+from fleetfit.answers.splits import Splits
 from fleetfit.answers.whatif import WhatIfs
 from fleetfit.market.volumes import Volumes, attached_volumes
 from fleetfit.match.devices import offering
@@ -17,7 +18,7 @@ from fleetfit.model.workload import Workload
 from fleetfit.report import answer, figures
 from fleetfit.report.blocks import Section, Table, bullets
 from fleetfit.report.objects import Json, catalog_object, machine_object
-from fleetfit.report.splits import Splits, splits_headline, splits_object, splits_sections
+from fleetfit.report.splits import splits_headline, splits_object, splits_sections
 
 MOST_ROWS = 25
 

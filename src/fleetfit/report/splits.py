@@ -1,22 +1,14 @@
 """What `pick` says of the ways to split a job between cards."""
 
 from collections.abc import Iterator
-from typing import NamedTuple
 
-from fleetfit.answers.splits import Saving, Split
+from fleetfit.answers.splits import Saving, Split, Splits
 from fleetfit.explain import say
 from fleetfit.model.units import GIB, dollars, format_size, plural
 from fleetfit.report import figures
 from fleetfit.report.blocks import Section, Table, bullets
 from fleetfit.report.objects import Json, machine_object
 from fleetfit.report.workloads import model_object
-
-
-class Splits(NamedTuple):
-    best: Split | None = None
-    ways: tuple[Split, ...] = ()
-    savings: tuple[Saving, ...] = ()
-    smaller_cards: Split | None = None  # for a job that names no model
 
 
 def splits_object(found: Splits) -> Json:

@@ -201,6 +201,19 @@ def test_pick_refuses(cli, flags, words):
     assert words in outcome.err
 
 
+@pytest.mark.parametrize(
+    ("flags", "words"),
+    [
+        (["--model", LLAMA_70B, "--gpus", "1"], "fits: --quantization int4"),
+        (["--gpu-memory", "400GB"], "4 cards of 100 GB fit"),
+    ],
+)
+def test_where_nothing_fits_pick_says_what_would(cli, flags, words):
+    outcome = cli("pick", *flags)
+    assert outcome.status == 1
+    assert words in outcome.err
+
+
 def test_pick_hints_at_several_smaller_cards(cli):
     assert "2 cards of 80 GB cost less: g7e.12xlarge" in flat(
         cli("pick", "--gpu-memory", "160GB").out
