@@ -93,11 +93,17 @@ def advise(question: Question, answer: Pick | Fleet, quoter: Quoter | None) -> l
     # A site's rule changes each need, so a figure that fits is not one that a file could state.
     untrimmed = market.rule or (with_margin and not quoter)
     trims = [] if untrimmed else near_misses(bundles, market, allowed)[:MOST_TRIMS]
+    trims = [trim for trim in trims if not _starves_model(trim)]
     ideas = [_trim_idea(question, trim) for trim in trims if trim.saving_nanos or not is_pick]
     # A saving within the gap might be had with no change at all, so it is no advice.
     least = max(cost - bound, cost // LEAST_SAVING)
     found = filter(None, map(priced, (*ideas, *_flag_ideas(question))))
     return sorted((x for x in found if x.saving_nanos > least), key=lambda x: -x.saving_nanos)
+
+
+def _starves_model(trim: Trim) -> bool:
+    need = trim.workload.footprint
+    return need is not None and trim.field == "memory_bytes" and trim.amount < need.host_bytes
 
 
 def _changeable(fleet: Fleet, units: Mapping[str, Unit], replanned: bool) -> list[Load]:

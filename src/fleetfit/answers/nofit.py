@@ -12,6 +12,7 @@ from fleetfit.explain import because, nothing_fits, say, unit_name
 from fleetfit.market.market import Market
 from fleetfit.match.devices import all_free, assign, is_named, offering
 from fleetfit.match.labels import holds, selects
+from fleetfit.match.loading import the_sum
 from fleetfit.match.room import Refusal, Room
 from fleetfit.model.constraints import MEMORY
 from fleetfit.model.devices import GPU, DeviceGroup, DeviceRequest
@@ -133,8 +134,12 @@ def no_fit(units: Sequence[Unit], market: Market) -> NoFit:
         misses = (objection.reason(offer, named=len(units) > 1) for objection in found[:NEAREST])
         lines += (because("nofit.item", item=miss) for miss in misses)
     typos = [because("nofit.typo", typo=x) for u in units for x in mistyped(u, models_of(offers))]
+    # A figure below a model's need would fit, and the model would not load.
+    models = (w.footprint for unit in units for w, _ in unit.members if w.footprint)
+    derived = [need for need in models if need.sets_card or need.sets_host][:NEAREST]
+    sums = [because("model.no-fit", sum=the_sum(need), model=need.name) for need in derived]
     # A site's rule changes each need, so a figure that fits is not one that a file could state.
-    lines += typos or ([] if market.rule else smallest_change(judged[:REMEDIES_TRIED]))
+    lines += typos or sums or ([] if market.rule else smallest_change(judged[:REMEDIES_TRIED]))
     return nothing_fits(units[0].workload, *lines)
 
 

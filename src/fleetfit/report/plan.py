@@ -103,7 +103,11 @@ def closing_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
     elif fleet.machines:
         yield answer.needs_section(report.stated, fleet.workloads, most_rows)
     yield from answer.closing_sections(
-        report.what_ifs, report.assumptions, report.volumes, fleet.catalog, report.period
+        report.what_ifs,
+        answer.without_sums(report.assumptions),
+        report.volumes,
+        fleet.catalog,
+        report.period,
     )
 
 
@@ -132,6 +136,7 @@ def _headline(report: PlanReport) -> Iterator[str]:
     if fleet.stopped:
         yield f"The search {'ran out of time' if fleet.stopped == 'time' else 'was interrupted'}."
     sizes = report.what_ifs.card_sizes
+    yield from answer.model_lines(report.stated, fleet.warnings)
     yield from answer.card_lines(report.cards, sizes, period)
     yield from answer.limits_lines(report.what_ifs, cost, period) if cost else ()
     yield from answer.budget_lines(report.terms, cost)

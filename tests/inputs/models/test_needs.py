@@ -68,7 +68,7 @@ def test_no_bfloat16_on_a_t4():
 
 
 @pytest.mark.parametrize("flag", [("--gpu-model", "T4"), ("--set", "vllm.gpu_memory=16GB")])
-@pytest.mark.parametrize("command", ["pick"])
+@pytest.mark.parametrize("command", ["pick", "plan"])
 def test_a_stated_card_wins_with_a_warning_in_the_headline(cli, command, flag):
     out = cli(command, DATA / "vllm-70b.yaml", *flag, "--no-advice").out
     assert "g4dn" in out
@@ -212,6 +212,12 @@ def test_where_nothing_fits_pick_says_what_would(cli, flags, words):
     outcome = cli("pick", *flags)
     assert outcome.status == 1
     assert words in outcome.err
+
+
+def test_a_refusal_shows_the_sum_and_not_a_smaller_card():
+    with pytest.raises(fleetfit.NoFit, match="of bfloat16 weights") as refusal:
+        fleetfit.plan(vllm(LLAMA_70B), fleetfit.load_catalog())
+    assert "gpu_memory" not in refusal.value.message
 
 
 def test_pick_hints_at_several_smaller_cards(cli):
