@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterable, Sequence
+from copy import copy
 from functools import cached_property
 from itertools import accumulate
 from math import ceil, log
@@ -16,6 +17,7 @@ from fleetfit.answers.schedule.steps import Chain, Step, longest_chain
 from fleetfit.match.room import Room
 from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need
+from fleetfit.model.units import WHOLE
 
 Array = np.ndarray[Any, Any]
 
@@ -188,6 +190,37 @@ class Batch:
             not step.after and len(step.parts) == 1 and step.at_once >= step.jobs
             for step in self.steps
         )
+
+    @cached_property
+    def backwards(self) -> "Batch | None":
+        """The same batch with time reversed: step `i` is step `-1 - i` there.
+
+        None where a mirrored schedule may not hold: on owned nodes, or on shared cards.
+        """
+        shares = (r.share_millis < WHOLE for need in self.needs for r in need.devices)
+        mixed = (len(stock.usable.devices) > 1 for stock in self.stock)
+        if self.owned or any(shares) or any(mixed) or not any(self.followers):
+            return None
+        mirror, last = copy(self), len(self.steps) - 1
+        for cached in ("followers", "tails", "first_jobs", "chain"):
+            vars(mirror).pop(cached, None)
+        mirror.shapes = self.shapes[::-1]
+        mirror.steps = [
+            replace(step, after=tuple(last - index for index in later))
+            for step, later in zip(self.steps[::-1], self.followers[::-1], strict=True)
+        ]
+        return mirror
+
+    def mirrored(self, hosts: Sequence[Host]) -> list[Host]:
+        """Turn a schedule of `backwards` into one of this batch."""
+        finish, boot, last = finish_of(hosts), self.rules.boot_seconds, len(self.steps) - 1
+        return [
+            Host(host.stock, finish - host.end, finish - host.start, [
+                Placed(finish + boot - start - self.steps[last - step].seconds, last - step, job, part)
+                for start, step, job, part in host.tasks
+            ])
+            for host in hosts
+        ]
 
     def boot(self, stock: int) -> int:
         return 0 if self.stock[stock].nodes else self.rules.boot_seconds

@@ -2,7 +2,8 @@
 
 Each machine starts with the longest task that is left. Several types are filled on trial, and the
 one that gives the most value for its bill is kept. A task's value is its time at its shape's price
-in the bound. Then a few wasteful machines at a time are emptied and filled again.
+in the bound. The values are then corrected by the waste that each shape met, for a
+few more passes. Last, a few wasteful machines at a time are emptied and filled again.
 """
 
 from bisect import bisect_left, insort
@@ -20,7 +21,9 @@ from fleetfit.answers.schedule.simulation import Grants, Seat
 _Task = tuple[int, int, int]  # seconds, step and job
 
 _AS_GOOD = 0.995  # of the last machine's yield, at which the next is of the same type untried
-_RANKING_EFFORT = 3  # of ranking the shapes for one amount of room, in tasks placed
+_AMPLE_BOOTS = 100  # start-up times, after which a machine has next to paid for its own
+_FOR_SIZE = 0.1  # what a type loses in rank if one machine of it would take all the work
+_RANKING_EFFORT = 5  # of ranking the shapes for one amount of room, in tasks placed
 
 
 def fill(
@@ -36,6 +39,20 @@ def fill(
     filler = _Filler(batch, deadline, values)
     tasks = [(i, job) for i, step in enumerate(batch.steps) for job in range(step.jobs)]
     hosts = filler.pack(tasks, [], hurry=effort)
+    last = hosts
+    # Far more time than start-up calls for makes a few long machines, which fit the mix less well.
+    boot = batch.rules.boot_seconds
+    ample = max(2 * (boot + int(batch.longest.max())), _AMPLE_BOOTS * boot)
+    limited = batch.rules.has_quota or any(stock.most is not None for stock in batch.stock)
+    for number in range(TUNING.most_passes):
+        filler.deadline = deadline if limited or number % 3 == 2 else min(deadline, ample)
+        if last is None or hosts is None or filler.effort > effort / 2 or batch.cost(hosts) <= goal:
+            break
+        filler.value_at(filler.corrected(last))
+        last = filler.pack(tasks, [], hurry=effort)
+        if last is not None and batch.cost(last) < batch.cost(hosts):
+            hosts = last
+    filler.deadline = deadline
     for _ in range(TUNING.most_refills):
         if hosts is None or filler.effort >= effort or batch.cost(hosts) <= goal:
             break
@@ -62,6 +79,16 @@ class _Filler:
         self.prices, self.random = values, random
         self.values: list[float] = values.tolist()
         self.rankings: dict[int, list[int]] = {}
+
+    def corrected(self, hosts: Sequence[Host]) -> Array:
+        """The values, raised for shapes that ended up on wasteful machines, so they go sooner."""
+        charged = np.zeros(len(self.prices))
+        for host in hosts:
+            rate = 1 if self.batch.stock[host.stock].nodes else 1 / self._yield(host)
+            for task in host.tasks:
+                charged[self.batch.shapes[task.step][0]] += rate * self.batch.steps[task.step].seconds
+        corrected: Array = self.prices * (charged / self.batch.work) ** 0.7
+        return corrected
 
     def waste(self, host: Host) -> float:
         self.effort += len(host.tasks) // 20
@@ -104,9 +131,12 @@ class _Filler:
         if boot + longest > self.deadline:
             return None
         best: tuple[int, int, float] | None = None
+        patience = self.effort + TUNING.fill_effort // 60
         for stock, rate, hope in self._promising(seed, used)[:trials]:
-            if best and hope <= best[2]:
+            if best and self.effort > patience:
                 break
+            if best and hope <= best[2]:
+                continue
             end = self.deadline
             for _ in range(2):
                 host = self._filled(stock, end, seed)
@@ -144,7 +174,8 @@ class _Filler:
         seconds = np.clip(worth / rates, self.left[seed][-1][0], self.deadline - boot)
         bills = (batch.prices[stocks] + 1) * np.maximum(boot + seconds, LEAST_BILLED_SECONDS)
         hopes = np.minimum(rates * seconds, np.maximum(worth, 1)) / bills
-        order = hopes * (1 - 1e-4 * np.log(batch.prices[stocks] + 1))  # of equals, the smaller
+        # Of equals, the smaller comes first: it is quicker to try, and leaves more to choose.
+        order = hopes * (1 - _FOR_SIZE * rates * seconds / (batch.work @ self.prices))
         if self.random:
             order = order * [self.random.uniform(0.97, 1) for _ in order]
         self.effort += 100 + len(stocks) * len(counts) // 8

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from functools import cached_property
 from math import ceil, inf
+from random import Random
 from typing import NamedTuple
 
 from fleetfit.answers.schedule.batch import Batch, Host, finish_of
@@ -15,6 +16,7 @@ from fleetfit.answers.schedule.simulation import Outcome, Pool, simulate
 from fleetfit.answers.schedule.trimming import trimmed
 
 _WORTH_TRIMMING = 1.25  # times the best cost so far
+_SHAKEN = 4  # pools
 _OVERHEAD = 40  # of setting up one simulation, in tasks placed
 
 
@@ -88,9 +90,12 @@ class Search:
                 batch, deadline, self.values.values, TUNING.fill_effort * share, attempt.goal
             )
             attempt.offer(self.found(hosts) if hosts else None)
-            attempt.effort /= 2 if attempt.best else 1
+            attempt.effort /= 3 if attempt.best else 1
+        for_shaking = attempt.effort * TUNING.shaking_share * (not batch.is_loose)
+        attempt.effort -= for_shaking
         with suppress(Spent):
             attempt.try_pools()
+        attempt.shake(for_shaking + max(attempt.effort, 0) * (not batch.is_loose), share)
         if not attempt.best or batch.tasks < TUNING.pool_effort * share / 10:
             attempt.offer(self.fastest)
         return attempt.best
@@ -124,6 +129,13 @@ def frontier(points: list[Found]) -> Iterator[Found]:
             yield point
 
 
+class _Climber(NamedTuple):
+    cost: int
+    pool: Pool
+    batch: Batch  # forwards or backwards
+    urgency: list[int]
+
+
 class _Attempt:
     """The search among pools for one deadline."""
 
@@ -154,6 +166,43 @@ class _Attempt:
         for layout, size in sized:
             for more in (2, 3, size // 2, size, batch.tasks):
                 self._trial(layout.sized(batch, size + more))
+
+    def shake(self, effort: float, share: float) -> None:
+        """Run the best pools again: forwards or backwards, a machine more or less, in other orders.
+
+        Each direction of each pool keeps the order that has served it best, and starts from that.
+        """
+        batch, random = self.batch, Random(0)
+        directions = [batch, *filter(None, [batch.backwards])]
+        climbers = [
+            _Climber(cost, pool, side, side.tails)
+            for cost, _, pool in sorted(self.costs)[:_SHAKEN]
+            for side in directions
+        ]
+        rounds = int(min(effort // (batch.tasks + _OVERHEAD), TUNING.most_shakes * share))
+        for turn in range(rounds if climbers else 0):
+            if not self.best or self.best.cost <= self.goal:
+                return
+            is_new = turn < len(climbers)
+            place = turn if is_new else min(random.choices(range(len(climbers)), k=3), key=lambda n: climbers[n].cost)
+            cost, pool, side, urgency = climbers[place]
+            if not is_new:
+                noise = random.choice((0.03, 0.1, 0.3, 1))
+                urgency = [
+                    rank + round((random.random() - 0.5) * noise * 2 * step.seconds)
+                    for rank, step in zip(urgency, side.steps, strict=True)
+                ]
+                stock, size = random.choice(list(pool.sizes.items()))
+                change = random.choice((-1, -1, 0, 0, 0, 0, 1)) * random.randint(1, size // 16 + 1)
+                pool = Pool(pool.homes, {**pool.sizes, stock: max(size + change, 0)})
+            outcome = simulate(side, pool, until=self.deadline, urgency=urgency)
+            hosts = outcome and (outcome.hosts if side is batch else batch.mirrored(outcome.hosts))
+            found = self.search.found(hosts) if hosts else None
+            self.offer(found)
+            if found and (is_new or found.cost <= cost):
+                climbers[place] = _Climber(found.cost, pool, side, urgency)
+            elif is_new:
+                climbers[place] = _Climber(2 * cost, pool, side, urgency)
 
     def _nudge(self) -> None:
         """Change the size of one type at a time in the best pool, for as long as that helps."""

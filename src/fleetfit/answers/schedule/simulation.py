@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from heapq import heapify, heappop, heappush, heapreplace
 from itertools import islice
+from operator import attrgetter
 from typing import NamedTuple
 
 from fleetfit.answers.schedule.batch import Batch, Host, Placed, finish_of, packed
@@ -67,20 +68,26 @@ Taken = tuple[Seat, int, Grants]
 
 
 def simulate(
-    batch: Batch, pool: Pool, seconds: Sequence[int] | None = None, *, until: float = float("inf")
+    batch: Batch,
+    pool: Pool,
+    seconds: Sequence[int] | None = None,
+    *,
+    until: float = float("inf"),
+    urgency: Sequence[int] | None = None,
 ) -> Outcome | None:
     """Run the batch. None if it stalls, or is sure to end after `until`.
 
     Without `seconds`, every duration is known beforehand: the longest chain goes first, and a
     machine is rented just in time. With them, they are the jobs' true durations, step by step, and
     are not known: tasks start in the order in which they became ready, and wait for start-up.
+    `urgency` ranks the steps in place of their chains.
     """
-    return _Simulation(batch, pool, seconds).run(until)
+    return _Simulation(batch, pool, seconds, urgency or batch.tails).run(until)
 
 
 class _Simulation:
-    def __init__(self, batch: Batch, pool: Pool, seconds: Sequence[int] | None) -> None:
-        self.batch, self.pool, self.seconds = batch, pool, seconds
+    def __init__(self, batch: Batch, pool: Pool, seconds: Sequence[int] | None, urgency: Sequence[int]) -> None:
+        self.batch, self.pool, self.seconds, self.urgency = batch, pool, seconds, urgency
         self.foresight = seconds is None
         self.now = self.last_return = self.last_rental = self.serial = 0
         self.started, self.running = [0] * len(batch.steps), [0] * len(batch.steps)
@@ -95,6 +102,9 @@ class _Simulation:
         self.active, self.peaks = Counter[int](), Counter[int]()
         self.pooled = Counter[Hashable]()
         self.cpu_millis = self.gpus = 0
+        # Whether a machine's return may let work start that could not use that machine.
+        counted = any(stock.most is not None for stock in batch.stock)
+        self.coupled = counted or batch.rules.has_quota or bool(batch.gangs)
         self.smallest = packed(batch.amounts.min(axis=0).tolist())
 
     def run(self, until: float) -> Outcome | None:
@@ -117,7 +127,7 @@ class _Simulation:
             returned = [seat for seat in freed if not seat.running]
             for seat in returned:
                 self._return(seat)
-            if returned and self.ready:  # another type may have waited for the quota
+            if returned and self.ready and self.coupled:
                 self.fresh = True
                 self._dispatch([])
         done = not self.ready
@@ -130,7 +140,7 @@ class _Simulation:
         rank = self.now
         if self.foresight:
             step = self.batch.steps[index]
-            rank = self.started[index] // step.at_once * step.seconds - self.batch.tails[index]
+            rank = self.started[index] // step.at_once * step.seconds - self.urgency[index]
         heappush(self.ready[shapes], (rank, index))
 
     def _ended(self, index: int) -> None:
@@ -147,25 +157,21 @@ class _Simulation:
 
     def _dispatch(self, seats: list[Seat]) -> None:
         """Start all that can start. What waited before can fit only on `seats`, just freed."""
-        batch, ready = self.batch, self.ready
-        if self.fresh:
+        batch, ready, fresh, self.fresh = self.batch, self.ready, self.fresh, False
+        guard, sizes = batch.guard, batch.sizes
+        if fresh:
             seats = list({*seats, *islice(self.roomy, TUNING.most_scanned)})
-            heads = [(queue[0], shapes, 0) for shapes, queue in ready.items()]
-        else:
-            guard, sizes = batch.guard, batch.sizes
-            heads = [
-                (queue[0], shapes, 0)
-                for shapes, queue in ready.items()
-                if len(seats) > 1
-                or shapes[1:]
-                or (seats[0].free - sizes[shapes[0]]) & guard == guard
-            ]
-        self.fresh = False
-        seats.sort(key=lambda seat: seat.number)
+        seats.sort(key=attrgetter("number"))
+        lone = seats[0] if len(seats) == 1 and not fresh and not batch.gangs else None
+        heads = [
+            (queue[0], shapes, 0)
+            for shapes, queue in ready.items()
+            if not lone or (lone.free - sizes[shapes[0]]) & guard == guard
+        ]
         heapify(heads)
-        while heads:
+        while heads and not (lone and lone not in self.roomy):
             (_, index), shapes, first = heads[0]
-            taken, first = self._seat_job(index, seats, first)
+            taken, first = self._seat_job(index, seats, first, may_rent=fresh)
             queue, step = ready[shapes], batch.steps[index]
             if taken:
                 self._start(index, taken)
@@ -178,17 +184,17 @@ class _Simulation:
                 if not queue:
                     del ready[shapes]
 
-    def _seat_job(self, index: int, seats: list[Seat], first: int) -> tuple[list[Taken], int]:
+    def _seat_job(self, index: int, seats: list[Seat], first: int, *, may_rent: bool) -> tuple[list[Taken], int]:
         """Room for all of one job or for none, and the first of `seats` still worth asking."""
         shapes, step = self.batch.shapes[index], self.batch.steps[index]
         if len(shapes) > 1:
             return self._seat_gang(index, seats), 0
-        shape, end = shapes[0], self.now + step.seconds
+        shape, end, home = shapes[0], self.now + step.seconds, self.pool.homes[shapes[0]]
         for place in range(first, len(seats)):
             seat = seats[place]
-            if self._welcomes(seat, shape, end) and (grants := seat.take(shape)) is not None:
+            if (seat.host.stock == home or self._welcomes(seat, shape, end)) and (grants := seat.take(shape)) is not None:
                 return [(seat, shape, grants)], place
-        if (stock := self._to_rent(shape)) is None:
+        if not may_rent or (stock := self._to_rent(shape)) is None:
             return [], first
         seats.append(seat := self._rent(stock))
         return [(seat, shape, seat.take(shape) or ())], len(seats) - 1

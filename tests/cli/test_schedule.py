@@ -1,0 +1,63 @@
+"""`fleetfit schedule`, and what `plan` says of it."""
+
+import json
+
+import pytest
+
+RUN_COST = """workloads:
+  - {name: short, count: 63, cpus: 1, memory: 3.75GiB, time: 5m}
+  - {name: long, count: 1, cpus: 1, memory: 3.75GiB, time: 48h}
+"""
+DISK = "workloads: [{name: a, count: 30, cpus: 8, memory: 30GiB, time: 20m, disk: 200GiB}]"
+FEW_TYPES = "--type", "m[57]a.*"
+
+
+@pytest.fixture
+def file(tmp_path):
+    def write(text, name="work.yaml"):
+        (tmp_path / name).write_text(text)
+        return tmp_path / name
+
+    return write
+
+
+def test_the_json_adds_up(cli, file):
+    out = cli("schedule", file(RUN_COST), "--deadline", "49h", "--json", *FEW_TYPES).json
+    held = (r["price_per_hour"] * (r["end_seconds"] - r["start_seconds"]) for r in out["rentals"])
+    assert out["lower_bound"] <= out["cost"] == pytest.approx(sum(held) / 3600)
+    assert out["cost"] < out["machine_for_each_task_cost"] < 3.2
+    assert out["finish_seconds"] == max(task["end_seconds"] for task in out["tasks"])
+    assert {"workload", "copy", "rental", "start_seconds", "end_seconds"} == set(out["tasks"][0])
+
+
+def test_volumes_are_priced_for_the_hours_held(cli, file):
+    out = cli("schedule", file(DISK), "--deadline", "22m", "--json", *FEW_TYPES).json
+    assert out["volumes"] == {"gib_hours": 2000, "cost": pytest.approx(2000 * 0.08 / 730)}
+    assert out["total_cost"] == pytest.approx(out["cost"] + out["volumes"]["cost"])
+
+
+def test_an_array_keeps_its_throttle(cli, file):
+    script = file("#!/bin/sh\n#SBATCH --array=1-10%2 --time=10 --mem=1G\ntrue\n", "array.sh")
+    outcome = cli("schedule", script, "--deadline", "30m", "--json", *FEW_TYPES)
+    assert (outcome.status, outcome.json["error"]["kind"]) == (1, "no_fit")
+    assert "runs 10 times, and only 2 at once" in outcome.err
+    assert "--deadline 3090s" in outcome.err
+
+
+def test_the_page_lists_every_task_as_text(cli, file, tmp_path):
+    work = file("workloads: [{name: '<b>x</b>', count: 6, duration: 1m}]")
+    outcome = cli("schedule", work, "--html", tmp_path / "page.html", "--type", "m5a.large")
+    page = (tmp_path / "page.html").read_text()
+    assert outcome.out.startswith("6 tasks: $") and "recommended" in outcome.out
+    assert "<b>" not in page and "Recommended: $" in page
+    assert all(f"&lt;b&gt;x&lt;/b&gt;/{copy}<" in page for copy in range(6))
+
+
+def test_aws_batch_gets_the_pool(cli, file):
+    out = cli("schedule", file(DISK), "--deadline", "2h", "--to", "aws-batch", "--json", *FEW_TYPES).json
+    resources, (pool,) = json.loads(out["configuration"])["Resources"], out["pool"]["types"]
+    machines = resources["PoolMachines"]["Properties"]["ComputeResources"]
+    assert machines["InstanceTypes"] == [pool["name"]]
+    assert machines["MaxvCpus"] * 1000 == pool["max_machines"] * pool["cpu_millis"]
+    (disk,) = resources["PoolLaunch"]["Properties"]["LaunchTemplateData"]["BlockDeviceMappings"]
+    assert disk["Ebs"]["VolumeSize"] == 30 + 200 * pool["cpu_millis"] // 8000
