@@ -54,7 +54,9 @@ def test_the_page_lists_every_task_as_text(cli, file, tmp_path):
 
 
 def test_aws_batch_gets_the_pool(cli, file):
-    out = cli("schedule", file(DISK), "--deadline", "2h", "--to", "aws-batch", "--json", *FEW_TYPES).json
+    out = cli(
+        "schedule", file(DISK), "--deadline", "2h", "--to", "aws-batch", "--json", *FEW_TYPES
+    ).json
     resources, (pool,) = json.loads(out["configuration"])["Resources"], out["pool"]["types"]
     machines = resources["PoolMachines"]["Properties"]["ComputeResources"]
     assert machines["InstanceTypes"] == [pool["name"]]

@@ -27,16 +27,16 @@ services:
 GPU = ", devices: [{capabilities: [gpu], count: 1}]"
 
 
-def aws(service, *, target=None, **fields):
+def aws(service, *, target=None, path="", **fields):
     """One call to moto, which takes the service's name from the signature's scope."""
     scope = f"dummy/20260101/us-east-1/{service}/aws4_request"
     headers = {"Authorization": f"AWS4-HMAC-SHA256 Credential={scope}, Signature=0"}
-    body = {"data": fields}
+    body = {"json" if path else "data": fields}
     if target:
         headers["X-Amz-Target"] = f"AmazonEC2ContainerServiceV20141113.{target}"
         headers["Content-Type"] = "application/x-amz-json-1.1"
         body = {"content": json.dumps(fields)}
-    address = os.environ["AWS_ENDPOINT_URL"]
+    address = os.environ["AWS_ENDPOINT_URL"] + path
     response = httpx.post(address, headers=headers, timeout=80, trust_env=False, **body)
     assert response.status_code == 200, response.text
     return response
@@ -81,8 +81,7 @@ def test_cfn_lint_passes(template, cli, tmp_path):
     assert done.returncode == 0, done.stdout + done.stderr
 
 
-def test_moto_creates_the_stack(template):
-    body = template("shop", GPU).read_text()
+def create_stack(name, body):
     values = {
         "Subnets": tag(aws("ec2", Action="DescribeSubnets"), "subnetId"),
         "SecurityGroups": tag(aws("ec2", Action="DescribeSecurityGroups"), "groupId"),
@@ -91,10 +90,45 @@ def test_moto_creates_the_stack(template):
     for n, (key, value) in enumerate(values.items(), start=1):
         fields[f"Parameters.member.{n}.ParameterKey"] = key
         fields[f"Parameters.member.{n}.ParameterValue"] = value
-    aws("cloudformation", Action="CreateStack", StackName="shop", TemplateBody=body, **fields)
+    aws("cloudformation", Action="CreateStack", StackName=name, TemplateBody=body, **fields)
 
-    stack = aws("cloudformation", Action="DescribeStacks", StackName="shop")
+    stack = aws("cloudformation", Action="DescribeStacks", StackName=name)
     assert tag(stack, "StackStatus") == "CREATE_COMPLETE"
+
+
+def test_moto_creates_the_stack(template):
+    create_stack("shop", template("shop", GPU).read_text())
     assert tag(aws("autoscaling", Action="DescribeAutoScalingGroups"), "DesiredCapacity") == "3"
     assert tag(aws("ec2", Action="DescribeInstances"), "instanceType") == "g4dn.xlarge"
     assert len(aws("ecs", target="ListServices", cluster="shop").json()["serviceArns"]) == 2
+
+
+BATCH = """
+workloads:
+  - {name: "prepare ${x}", count: 20, cpus: 2, memory: 3GiB, disk: 50GiB, duration: 10m}
+  - {name: train, count: 2, gpus: 1, duration: 20m, after: ["prepare ${x}"], preemptible: true}
+"""
+BATCH_TYPES = """name,cpus,memory,gpus,gpu_model,gpu_memory,price,spot_price
+c5.xlarge,4,8GiB,0,,,0.17,
+g4dn.xlarge,4,16GiB,1,T4,16GiB,0.526,0.2
+"""
+
+
+def test_a_schedules_pool_passes_cfn_lint_and_moto_creates_it(rig, cli, tmp_path):
+    rig("aws")
+    work, types, path = (tmp_path / name for name in ("work.yaml", "types.csv", "pool.json"))
+    work.write_text(BATCH)
+    types.write_text(BATCH_TYPES)
+    out = cli("schedule", work, "--catalog", types, "--to", "aws-batch", "--json").json
+    path.write_text(out["configuration"])
+    done = subprocess.run(["cfn-lint", path], capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+
+    create_stack("pool", out["configuration"])
+    found = aws("batch", path="/v1/describecomputeenvironments").json()["computeEnvironments"]
+    made = [environment["computeResources"] for environment in found]
+    assert sorted((one["instanceTypes"], one["type"], one["maxvCpus"]) for one in made) == [
+        ([one["name"]], "SPOT" if one["spot"] else "EC2", one["max_machines"] * 4)
+        for one in out["pool"]["types"]
+    ]
+    assert len(aws("batch", path="/v1/describejobqueues").json()["jobQueues"]) == 2

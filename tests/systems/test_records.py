@@ -65,12 +65,19 @@ def test_a_raw_trace_gives_its_requests_and_keeps_its_measures(read):
     assert needs(found := read(RAW, "trace.csv")) == [("QC (s1)", 4000, 8 * GIB, 7)]
     assert (found[0].time_seconds, found.assumptions) == (7200, ())
     (record,) = nextflow.records(SourceFile("trace", RAW))
-    assert (record.process, record.used_cpu_millis, record.peak_memory_bytes) == ("QC", 1838, 290201600)
+    assert (record.process, record.used_cpu_millis, record.peak_memory_bytes) == (
+        "QC",
+        1838,
+        290201600,
+    )
 
 
 def test_sacct_gives_each_node_its_share_of_a_job(read):
     found = read(PARSABLE)
-    assert needs(found) == [("fit (7_1)", 8000, 32 * GIB, 86_410), ("old (8)", 4000, 2000 * MIB, 600)]
+    assert needs(found) == [
+        ("fit (7_1)", 8000, 32 * GIB, 86_410),
+        ("old (8)", 4000, 2000 * MIB, 600),
+    ]
     (cards,) = found[0].resources.devices
     assert (found[0].gang, cards.count, cards.models) == (2, 2, ("a100",))
     fit, _, cancelled = accounting.records(SourceFile("sacct", PARSABLE))

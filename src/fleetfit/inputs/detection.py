@@ -21,7 +21,9 @@ _PLAINLY_WORKLOADS = re.compile(
 )
 _DATA_SUFFIXES = (".yaml", ".yml", ".json", ".yaml.gz", ".yml.gz", ".json.gz")
 # These hold no workload, and change those of other files.
-_COMPANION_KINDS = re.compile(r"""kind"?:\s*["']?(?:HorizontalPodAutoscaler|LimitRange)""")
+_COMPANION_KINDS = re.compile(
+    r"""kind"?:\s*["']?(?:HorizontalPodAutoscaler|LimitRange|(?:Cron|Cluster)?Workflow)"""
+)
 
 
 def detect(file: SourceFile) -> str | None:

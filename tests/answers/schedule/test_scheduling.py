@@ -99,20 +99,31 @@ def optimum(tasks, machines, boot, deadline):
         moments = [[i for i in block if 0 <= starts[j] - starts[i] < tasks[i][0]] for j in block]
         cpus, gib = (max(sum(tasks[i][k] for i in now) for now in moments) for k in (1, 2))
         span = max(starts[i] + tasks[i][0] for i in block) - min(starts[i] for i in block) + boot
-        holders = (m for m in machines if m.cpu_millis >= cpus * 1000 and m.memory_bytes >= gib * GIB)
+        holders = (
+            m for m in machines if m.cpu_millis >= cpus * 1000 and m.memory_bytes >= gib * GIB
+        )
         return min((m.price_nanos for m in holders), default=10**15) * max(span, 2) // 120
 
     def cheapest(starts):
         @cache
         def split(rest):
             picks = product((True, False), repeat=len(rest) - 1) if rest else ()
-            blocks = ((rest[0], *(i for i, on in zip(rest[1:], p, strict=True) if on)) for p in picks)
-            return min((alone(b, starts) + split(tuple(i for i in rest if i not in b)) for b in blocks), default=0)
+            blocks = (
+                (rest[0], *(i for i, on in zip(rest[1:], p, strict=True) if on)) for p in picks
+            )
+            return min(
+                (alone(b, starts) + split(tuple(i for i in rest if i not in b)) for b in blocks),
+                default=0,
+            )
 
         return split(tuple(range(len(tasks))))
 
     every = product(*(range(boot, deadline - length + 1) for length, *_ in tasks))
-    ordered = (s for s in every if all(s[a] + tasks[a][0] <= s[i] for i, t in enumerate(tasks) for a in t[3]))
+    ordered = (
+        s
+        for s in every
+        if all(s[a] + tasks[a][0] <= s[i] for i, t in enumerate(tasks) for a in t[3])
+    )
     return min(map(cheapest, ordered), default=None)
 
 
@@ -120,7 +131,12 @@ def optimum(tasks, machines, boot, deadline):
 def test_the_bound_and_the_cost_enclose_the_optimum(seed, schedule, catalog):
     draw = random.Random(seed)
     tasks = [
-        (draw.randint(1, 3), draw.choice((1, 1, 2, 3, 5)), draw.choice((1, 2, 3, 12)), [a for a in range(i) if draw.random() < 0.25])
+        (
+            draw.randint(1, 3),
+            draw.choice((1, 1, 2, 3, 5)),
+            draw.choice((1, 2, 3, 12)),
+            [a for a in range(i) if draw.random() < 0.25],
+        )
         for i in range(draw.randint(2, 4))
     ]
     boot = draw.randint(0, 3)
@@ -154,8 +170,16 @@ def random_batch(draw):
     )
     linked = draw.choice((0, 0.3))
     return [
-        task(f"t{i}", draw.choice((5, 70, 300, 2000)), draw.choice((0.5, 1, 2, 4)), draw.choice((1, 3, 12)))
-        | {"count": draw.randint(1, 6), "after": [f"t{a}" for a in range(i) if draw.random() < linked]}
+        task(
+            f"t{i}",
+            draw.choice((5, 70, 300, 2000)),
+            draw.choice((0.5, 1, 2, 4)),
+            draw.choice((1, 3, 12)),
+        )
+        | {
+            "count": draw.randint(1, 6),
+            "after": [f"t{a}" for a in range(i) if draw.random() < linked],
+        }
         | draw.choice(kinds)
         for i in range(draw.randint(1, 6))
     ]
@@ -214,7 +238,7 @@ def test_a_late_chain_is_named_with_the_earliest_finish(schedule):
 def test_a_quota_in_the_way_is_named(schedule):
     with pytest.raises(fleetfit.NoFit, match=r"(?s)--quota-cpus 4, .* 33m 20s.*--deadline 2090s"):
         schedule(task("a", 1000, count=8), quota_cpu_millis=4000, deadline_seconds=1200)
-    with pytest.raises(fleetfit.NoFit, match="gpu, has 8 CPUs and 2 GPUs, .* --quota-gpus 1"):
+    with pytest.raises(fleetfit.NoFit, match=r"gpu, has 8 CPUs and 2 GPUs, .* --quota-gpus 1"):
         schedule(task("a", 10, gpus=1), quota_gpus=1)
     with pytest.raises(fleetfit.NoFit, match="a needs room for 3 copies at the same moment"):
         schedule(task("a", 10, cpus=2, count=3, gang=3), quota_cpu_millis=4000)

@@ -13,7 +13,12 @@ POD = {
 
 def workflow(*templates, kind="Workflow", name="w", **spec):
     spec = {"entrypoint": templates[0]["name"], "templates": [*templates, POD], **spec}
-    return {"apiVersion": "argoproj.io/v1alpha1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+    return {
+        "apiVersion": "argoproj.io/v1alpha1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": spec,
+    }
 
 
 def call(name, template="pod", **keys):
@@ -25,7 +30,10 @@ def order(workloads):
 
 
 def test_steps_wait_for_the_whole_group_before_them():
-    inner = {"name": "inner", "dag": {"tasks": [call("y", depends="x.Succeeded || x.Failed"), call("x")]}}
+    inner = {
+        "name": "inner",
+        "dag": {"tasks": [call("y", depends="x.Succeeded || x.Failed"), call("x")]},
+    }
     steps = [[call("a")], [call("b", withItems=[1, 2, 3]), call("c", "inner")], [call("d")]]
     found = fleetfit.read(workflow({"name": "main", "steps": steps}, inner, onExit="pod"))
     assert order(found) == {
@@ -51,8 +59,10 @@ def test_a_loop_keeps_its_parallelism_and_an_unknown_one_is_owned_up_to():
 
 
 def test_a_patch_sizes_each_item_through_a_template_of_another_file():
-    patch = '{"containers":[{"name":"main","resources":{"requests":{"cpu":"{{inputs.parameters.c}}"}}}]}'
-    library = workflow(POD | {"name": "sized", "podSpecPatch": patch}, kind="WorkflowTemplate", name="lib")
+    patch = 'containers: [{name: main, resources: {requests: {cpu: "{{inputs.parameters.c}}"}}}]'
+    library = workflow(
+        POD | {"name": "sized", "podSpecPatch": patch}, kind="WorkflowTemplate", name="lib"
+    )
     step = {
         "name": "a",
         "templateRef": {"name": "lib", "template": "sized"},
@@ -67,7 +77,9 @@ def test_a_patch_sizes_each_item_through_a_template_of_another_file():
 
 
 def test_recursion_counts_once():
-    found = fleetfit.read(workflow({"name": "main", "steps": [[call("a")], [call("again", "main")]]}))
+    found = fleetfit.read(
+        workflow({"name": "main", "steps": [[call("a")], [call("again", "main")]]})
+    )
     assert (order(found), found.warnings[0].code) == ({"w.a": (1,)}, "argo.recursion")
 
 

@@ -215,10 +215,20 @@ class Batch:
         """Turn a schedule of `backwards` into one of this batch."""
         finish, boot, last = finish_of(hosts), self.rules.boot_seconds, len(self.steps) - 1
         return [
-            Host(host.stock, finish - host.end, finish - host.start, [
-                Placed(finish + boot - start - self.steps[last - step].seconds, last - step, job, part)
-                for start, step, job, part in host.tasks
-            ])
+            Host(
+                host.stock,
+                finish - host.end,
+                finish - host.start,
+                [
+                    Placed(
+                        finish + boot - start - self.steps[last - step].seconds,
+                        last - step,
+                        job,
+                        part,
+                    )
+                    for start, step, job, part in host.tasks
+                ],
+            )
             for host in hosts
         ]
 

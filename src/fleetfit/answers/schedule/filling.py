@@ -22,6 +22,7 @@ _Task = tuple[int, int, int]  # seconds, step and job
 
 _AS_GOOD = 0.995  # of the last machine's yield, at which the next is of the same type untried
 _AMPLE_BOOTS = 100  # start-up times, after which a machine has next to paid for its own
+_FOR_PASSES = 0.7  # of the effort
 _FOR_SIZE = 0.1  # what a type loses in rank if one machine of it would take all the work
 _RANKING_EFFORT = 5  # of ranking the shapes for one amount of room, in tasks placed
 
@@ -36,17 +37,23 @@ def fill(
     rentable = alone[:, len(batch.owned) :].min(axis=1, initial=np.inf)
     alone = np.where(np.isfinite(rentable), rentable, batch.prices.max() + 1)
     values = 0.9 * values + 0.1 * alone
-    filler = _Filler(batch, deadline, values)
-    tasks = [(i, job) for i, step in enumerate(batch.steps) for job in range(step.jobs)]
-    hosts = filler.pack(tasks, [], hurry=effort)
-    last = hosts
     # Far more time than start-up calls for makes a few long machines, which fit the mix less well.
     boot = batch.rules.boot_seconds
     ample = max(2 * (boot + int(batch.longest.max())), _AMPLE_BOOTS * boot)
     limited = batch.rules.has_quota or any(stock.most is not None for stock in batch.stock)
+    ample = deadline if limited else min(deadline, ample)
+    filler = _Filler(batch, ample, values)
+    tasks = [(i, job) for i, step in enumerate(batch.steps) for job in range(step.jobs)]
+    hosts = filler.pack(tasks, [], hurry=effort)
+    last = hosts
     for number in range(TUNING.most_passes):
-        filler.deadline = deadline if limited or number % 3 == 2 else min(deadline, ample)
-        if last is None or hosts is None or filler.effort > effort / 2 or batch.cost(hosts) <= goal:
+        filler.deadline = deadline if number % 2 else ample
+        if (
+            last is None
+            or hosts is None
+            or filler.effort > effort * _FOR_PASSES
+            or batch.cost(hosts) <= goal
+        ):
             break
         filler.value_at(filler.corrected(last))
         last = filler.pack(tasks, [], hurry=effort)
@@ -86,7 +93,9 @@ class _Filler:
         for host in hosts:
             rate = 1 if self.batch.stock[host.stock].nodes else 1 / self._yield(host)
             for task in host.tasks:
-                charged[self.batch.shapes[task.step][0]] += rate * self.batch.steps[task.step].seconds
+                charged[self.batch.shapes[task.step][0]] += (
+                    rate * self.batch.steps[task.step].seconds
+                )
         corrected: Array = self.prices * (charged / self.batch.work) ** 0.7
         return corrected
 

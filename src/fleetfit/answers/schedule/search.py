@@ -107,7 +107,7 @@ class Search:
         batch, earliest, floor = self.batch, last.finish, self.bound(None)
         deadlines = [ceil(earliest * stretch) for stretch in TUNING.stretches]
         if batch.tasks > TUNING.pool_effort * TUNING.curve_share:
-            deadlines = deadlines[1::2]
+            deadlines = deadlines[1:6:2]
         points = [last]
         for deadline in deadlines:
             if found := self.cheapest(deadline, TUNING.curve_share):
@@ -184,7 +184,11 @@ class _Attempt:
             if not self.best or self.best.cost <= self.goal:
                 return
             is_new = turn < len(climbers)
-            place = turn if is_new else min(random.choices(range(len(climbers)), k=3), key=lambda n: climbers[n].cost)
+            place = (
+                turn
+                if is_new
+                else min(random.choices(range(len(climbers)), k=3), key=lambda n: climbers[n].cost)
+            )
             cost, pool, side, urgency = climbers[place]
             if not is_new:
                 noise = random.choice((0.03, 0.1, 0.3, 1))
@@ -216,7 +220,7 @@ class _Attempt:
     def _trial(self, pool: Pool) -> Outcome | None:
         if (key := (pool.homes, tuple(pool.sizes.values()))) in self.tried:
             return self.tried[key]
-        if self.best and (self.effort <= 0 or self.best.cost <= self.goal):
+        if self.best and (self.effort < self.batch.tasks or self.best.cost <= self.goal):
             raise Spent
         if self.effort <= -max(TUNING.pool_effort, 8 * self.batch.tasks):
             raise Spent

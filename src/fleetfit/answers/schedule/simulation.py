@@ -86,7 +86,9 @@ def simulate(
 
 
 class _Simulation:
-    def __init__(self, batch: Batch, pool: Pool, seconds: Sequence[int] | None, urgency: Sequence[int]) -> None:
+    def __init__(
+        self, batch: Batch, pool: Pool, seconds: Sequence[int] | None, urgency: Sequence[int]
+    ) -> None:
         self.batch, self.pool, self.seconds, self.urgency = batch, pool, seconds, urgency
         self.foresight = seconds is None
         self.now = self.last_return = self.last_rental = self.serial = 0
@@ -184,7 +186,9 @@ class _Simulation:
                 if not queue:
                     del ready[shapes]
 
-    def _seat_job(self, index: int, seats: list[Seat], first: int, *, may_rent: bool) -> tuple[list[Taken], int]:
+    def _seat_job(
+        self, index: int, seats: list[Seat], first: int, *, may_rent: bool
+    ) -> tuple[list[Taken], int]:
         """Room for all of one job or for none, and the first of `seats` still worth asking."""
         shapes, step = self.batch.shapes[index], self.batch.steps[index]
         if len(shapes) > 1:
@@ -192,7 +196,9 @@ class _Simulation:
         shape, end, home = shapes[0], self.now + step.seconds, self.pool.homes[shapes[0]]
         for place in range(first, len(seats)):
             seat = seats[place]
-            if (seat.host.stock == home or self._welcomes(seat, shape, end)) and (grants := seat.take(shape)) is not None:
+            if (seat.host.stock == home or self._welcomes(seat, shape, end)) and (
+                grants := seat.take(shape)
+            ) is not None:
                 return [(seat, shape, grants)], place
         if not may_rent or (stock := self._to_rent(shape)) is None:
             return [], first
