@@ -97,13 +97,18 @@ def assumptions(
     ]
 
 
-def model_lines(stated: Iterable[Workload], warnings: Iterable[Note]) -> Iterator[str]:
-    """For a headline: each model that cannot load or was not counted, and what the others need."""
+def model_warnings(warnings: Iterable[Note]) -> Iterator[str]:
+    """For a headline: each model that cannot load, or was not counted."""
     grave = [note for note in warnings if note.code.startswith(_GRAVE_FOR_MODELS)]
     for note in grave[:MOST_MODELS]:
         yield f"Warning: {note.workload}: {note.message}."
     if len(grave) > MOST_MODELS:
         yield f"The warnings have {len(grave) - MOST_MODELS:,} more like these."
+
+
+def model_lines(stated: Iterable[Workload], warnings: Iterable[Note]) -> Iterator[str]:
+    """For a headline: `model_warnings`, and the sum of each model's need."""
+    yield from model_warnings(warnings)
     served = [(w.name, w.footprint) for w in stated if w.footprint]
     for name, need in served[:MOST_MODELS]:
         yield f"{name}: {say(the_sum(need))}."

@@ -7,6 +7,7 @@ from fleetfit.answers.place.results import GivenDevices, Layout, NodeLoad, Place
 from fleetfit.model.devices import GPU, split_name
 from fleetfit.model.units import WHOLE, format_millis, format_size, plural
 from fleetfit.report import terminal
+from fleetfit.report.answer import model_warnings
 from fleetfit.report.blocks import Part, Section, Table, bullets
 from fleetfit.report.nodes import available_gpus
 from fleetfit.report.objects import Json
@@ -61,7 +62,7 @@ def place_sections(layout: Layout) -> list[Section]:
     ]
     left_over += _more(len(layout.unplaced), "workload")
     return [
-        Section(None, [headline(layout)]),
+        Section(None, [headline(layout), *model_warnings(layout.warnings)]),
         bullets("Left over", left_over),
         Section("Placed", _placed(layout.placements)),
         Section("Still free", _free(layout.nodes)),

@@ -8,6 +8,7 @@ from fleetfit.answers.schedule.params import TUNING
 from fleetfit.answers.schedule.results import Rental, Schedule
 from fleetfit.model.units import NANOS, format_duration, format_millis, format_size, plural
 from fleetfit.report import figures, terminal
+from fleetfit.report.answer import model_warnings
 from fleetfit.report.blocks import Part, Section, Table, bullets, capped
 
 MOST_ROWS = 6  # of a table in the terminal
@@ -21,7 +22,7 @@ def amount(nanos: int, *, down: bool = False) -> str:
 
 def schedule_sections(schedule: Schedule, most_rows: int = MOST_ROWS) -> list[Section]:
     return [
-        Section(None, list(_headline(schedule))),
+        Section(None, [*_headline(schedule), *model_warnings(schedule.warnings)]),
         Section("To run it, use this pool", _pool(schedule)),
         Section("Cost against time", _curve(schedule)),
         Section("What the schedule rents", _rented(schedule, most_rows)),

@@ -157,6 +157,13 @@ def test_place_keeps_a_model_off_small_cards():
     assert binding.node == "b"
 
 
+def test_schedule_rents_cards_that_hold_the_model(cli):
+    script = Path(__file__).parents[3] / "examples" / "serve.sh"
+    assert "g4dn" not in cli("schedule", script).out
+    headline = cli("schedule", script, "--gpu-model", "T4").out.partition("\n\n")[0]
+    assert "cannot load on the stated T4" in flat(headline)
+
+
 def test_render_writes_what_the_file_states_and_says_so():
     rendering = fleetfit.render(vllm(LLAMA_8B), "docker")
     assert codes(rendering.warnings) == ["model.not-passed-on"]
