@@ -136,7 +136,7 @@ def no_fit(units: Sequence[Unit], market: Market) -> NoFit:
     typos = [because("nofit.typo", typo=x) for u in units for x in mistyped(u, models_of(offers))]
     # A figure below a model's need would fit, and the model would not load.
     models = (w.footprint for unit in units for w, _ in unit.members if w.footprint)
-    derived = [need for need in models if need.sets_card or need.sets_host][:NEAREST]
+    derived = [need for need in models if need.asked_bytes or need.sets_host][:NEAREST]
     sums = [because("model.no-fit", sum=the_sum(need), model=need.name) for need in derived]
     # A site's rule changes each need, so a figure that fits is not one that a file could state.
     lines += typos or sums or ([] if market.rule else smallest_change(judged[:REMEDIES_TRIED]))

@@ -106,7 +106,7 @@ def objection(need: Footprint, request: DeviceRequest, card: DeviceGroup) -> Rea
 def refusal_among(workload: Workload, machines: Iterable[Machine]) -> Reason | None:
     """Return why a model cannot load on a card that its workload's own conditions admit."""
     need, requests = workload.footprint, workload.resources.gpu_requests
-    if need is None or need.sets_card or need.refuted or not (need.cards and requests):
+    if need is None or need.asked_bytes or need.refuted or not (need.cards and requests):
         return None
     hosts = (m for m in machines if all(selects(selector, m) for selector in workload.selectors))
     cards = (g for m in hosts for g in m.gpu_groups if offering(requests[0], g).cards)
@@ -116,15 +116,15 @@ def refusal_among(workload: Workload, machines: Iterable[Machine]) -> Reason | N
 def as_stated(workload: Workload) -> Workload:
     """Return the workload without the conditions on cards that were derived from its model."""
     need, requests = workload.footprint, []
-    if need is None or not (need.sets_card or need.sets_capability):
+    if need is None or not (need.asked_bytes or need.sets_capability):
         return workload
     added = capability_rule(need.capability or "") if need.sets_capability else None
     for request in workload.resources.devices or ():
-        if need.sets_card and request.memory_bytes == need.within_share(request.share_millis):
+        if request.memory_bytes == need.asked_bytes:
             request = replace(request, memory_bytes=None)
         requests.append(replace(request, where=tuple(r for r in request.where if r != added)))
     return replace(
         workload,
         resources=replace(workload.resources, devices=tuple(requests)),
-        footprint=replace(need, sets_card=False, sets_capability=False),
+        footprint=replace(need, asked_bytes=0, sets_capability=False),
     )

@@ -5,7 +5,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from fleetfit.model.spelling import closest
-from fleetfit.model.units import GB, parse_size
+from fleetfit.model.units import GB, GIB, MIB, parse_size
 
 # From the vendors' data sheets. Each variant is memory:bandwidth in GB/s, smallest first; where
 # form factors differ, the lower bandwidth stands. The target is NVIDIA's compute capability or
@@ -145,6 +145,11 @@ def spell(model: str) -> Spelling:
 def sold_as(memory_bytes: int, gigabytes: int) -> bool:
     """Whether a card with this much memory is the one sold as `gigabytes`, binary or decimal."""
     return 93 * gigabytes * GB <= 100 * memory_bytes <= 109 * gigabytes * GB
+
+
+def surely_holding(size: int) -> int:
+    """The listed memory to ask for, to get `size`. AWS lists a T4's 16 GB as 16 GiB."""
+    return 16 * GIB + MIB if 16 * GB < size <= 16 * GIB else size
 
 
 def is_model(wanted: str, model: str, memory_bytes: int | None) -> bool:

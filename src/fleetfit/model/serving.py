@@ -52,7 +52,7 @@ class Footprint(Struct, frozen=True, kw_only=True):
     capability: str | None  # the least compute capability
     rough: bool  # the shape was guessed from the name
     # Which parts of the workload's resources came from this, and not from its file.
-    sets_card: bool = False
+    asked_bytes: int = 0  # the memory in its GPU request
     sets_capability: bool = False
     sets_host: bool = False
     refuted: bool = False  # a warning has said that it cannot load on what the file states

@@ -90,7 +90,7 @@ def without_derived_cards(workloads: Workloads, *, warn: bool = True) -> Workloa
             change=(w.name, "gpu_memory", f"{-(-need.gpu_memory_bytes // GIB)}GiB"),
         )
         for w in workloads
-        if warn and (need := w.footprint) and need.sets_card
+        if warn and (need := w.footprint) and need.asked_bytes
     ]
     return Workloads(
         map(as_stated, workloads), workloads.assumptions, (*workloads.warnings, *notes)

@@ -61,6 +61,12 @@ def test_the_cache(words, expected):
     assert vllm(*words, gpus=4)[0].footprint.cache_bytes == expected
 
 
+def test_a_t4_has_less_than_it_is_listed_with():
+    workloads = vllm("Qwen/Qwen3-4B", "--dtype", "half", "--max-model-len", "26000")
+    assert 15 * GIB < workloads[0].footprint.gpu_memory_bytes < 16 * GIB
+    assert card_for(workloads).model == "L4"
+
+
 def test_no_bfloat16_on_a_t4():
     assert card_for(vllm("Qwen/Qwen3-0.6B")).model == "L4"
     assert card_for(vllm("Qwen/Qwen3-0.6B", "--dtype", "half")).model == "T4"

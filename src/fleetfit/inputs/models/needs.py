@@ -15,6 +15,7 @@ from fleetfit.match.loading import capability_rule, objection, stated_cards, the
 from fleetfit.model.devices import MIG, DeviceRequest, device_group
 from fleetfit.model.errors import Invalid
 from fleetfit.model.footprint import ENGINES, footprint, shares_layers, split
+from fleetfit.model.gpus import surely_holding
 from fleetfit.model.notes import Note, Reason
 from fleetfit.model.precisions import PRECISIONS, precision_in
 from fleetfit.model.serving import LLAMA_CPP, NO_MODEL, OLLAMA, VLLM, Footprint, Serving
@@ -221,14 +222,11 @@ def _doubts(
 def _with_need(workload: Workload, need: Footprint) -> tuple[Workload, list[Reason]]:
     """The workload with the need added, except where it states a figure of its own."""
     resources, problems = workload.resources, []
+    has = max(resources.memory_need or 0, resources.memory_limit_bytes or 0)
     if need.host_bytes and resources.memory_need is None:
-        need, resources = (
-            replace(need, sets_host=True),
-            replace(resources, memory_bytes=need.host_bytes),
-        )
-    elif (
-        has := max(resources.memory_need or 0, resources.memory_limit_bytes or 0)
-    ) < need.host_bytes:
+        need = replace(need, sets_host=True)
+        resources = replace(resources, memory_bytes=need.host_bytes)
+    elif has < need.host_bytes:
         problems.append(
             because("model.cannot-load-host", model=need.name, has=has, needs=need.host_bytes)
         )
@@ -254,11 +252,7 @@ def _with_card(
     stated = stated_cards(request, workload.selectors)
     objections = [objection(need, request, card) for card in stated.cards]
     if objections and all(objections):
-        return (
-            request,
-            replace(need, refuted=True),
-            [reason for reason in objections[-1:] if reason],
-        )
+        return request, replace(need, refuted=True), list(filter(None, objections[-1:]))
     if stated.opaque:
         return request, need, []
     rule = capability_rule(need.capability) if need.capability else None
@@ -266,6 +260,6 @@ def _with_card(
         request = replace(request, where=(*request.where, rule))
         need = replace(need, sets_capability=True)
     if not stated.sized:
-        request = replace(request, memory_bytes=need.within_share(request.share_millis))
-        need = replace(need, sets_card=True)
+        need = replace(need, asked_bytes=surely_holding(need.within_share(request.share_millis)))
+        request = replace(request, memory_bytes=need.asked_bytes)
     return request, need, []
