@@ -63,3 +63,19 @@ def test_aws_batch_gets_the_pool(cli, file):
     assert machines["MaxvCpus"] * 1000 == pool["max_machines"] * pool["cpu_millis"]
     (disk,) = resources["PoolLaunch"]["Properties"]["LaunchTemplateData"]["BlockDeviceMappings"]
     assert disk["Ebs"]["VolumeSize"] == 30 + 200 * pool["cpu_millis"] // 8000
+
+
+def test_plan_says_when_a_schedule_is_clearly_cheaper(cli, file):
+    flags = "--type", "m5a.*", "--no-advice"
+    said = " ".join(cli("plan", file(RUN_COST), *flags).out.split())
+    assert "only while they are needed costs about $4." in said
+    assert "work.yaml --deadline 172890s" in said
+    out = cli("plan", file(RUN_COST), "--json", *flags).json
+    assert out["schedule"]["cost"] < 5 < 100 < out["cost_per_run"]
+
+
+def test_plan_prices_the_disks_of_one_run_for_that_run(cli, file):
+    flags = "--type", "m5a.*", "--no-advice"
+    assert "add $0.2192 for one run" in " ".join(cli("plan", file(DISK), *flags).out.split())
+    out = cli("plan", file(DISK), "--json", *flags).json
+    assert (out["schedule"], out["volumes_per_run"]) == (None, pytest.approx(2000 * 0.08 / 730))

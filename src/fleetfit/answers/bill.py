@@ -68,6 +68,16 @@ def stated_disks(fleet: Fleet) -> Volumes:
     return attached_volumes(pairs, home.provider if home and home.cloud else None)
 
 
+def disks_for_one_run(fleet: Fleet) -> int | None:
+    """Nano-dollars for those volumes, each held while its task runs. None if that is not known."""
+    copies, seconds = copies_on(fleet, attached_only=True), fleet.run_seconds
+    if not seconds or (home := first_rented(fleet)) is None:
+        return None
+    longest = max(seconds.values())  # which a daemon lasts
+    held = ((w, copies[w.name] * seconds.get(w.name, longest)) for w in fleet.workloads)
+    return attached_volumes(held, home.provider if home.cloud else None).nanos_as_seconds
+
+
 def bill(fleet: Fleet) -> Bill:
     """Price all that the fleet's work takes of its provider. Traffic is left out."""
     home = first_rented(fleet)

@@ -111,17 +111,26 @@ class Fleet(Struct, frozen=True, kw_only=True):
         return 0.0 if not over else over / (self.lower_bound_nanos or over)
 
     @property
-    def cost_per_run(self) -> float | None:
-        """USD to hold each machine for its longest task, if all the work is tasks with a time."""
+    def run_seconds(self) -> dict[str, int]:
+        """How long each workload runs. Empty unless all the work is tasks with a time."""
         seconds = {}
         for workload in self.workloads:
             if workload.count:
-                if workload.kind != "task" or not workload.time_seconds:
-                    return None
-                waves = -(-(workload.total or workload.count) // workload.count)
-                seconds[workload.name] = workload.time_seconds * waves
+                each = workload.duration_seconds or workload.time_seconds
+                if workload.kind != "task" or not each:
+                    return {}
+                seconds[workload.name] = each * -(
+                    -(workload.total or workload.count) // workload.count
+                )
+        return seconds
+
+    @property
+    def cost_per_run(self) -> float | None:
+        """USD to hold each machine for its longest task, if all the work is tasks with a time."""
+        if not (seconds := self.run_seconds):
+            return None
         held = (
             load.cost_nanos * max((seconds[name] for name in load.workloads), default=0)
             for load in self.machines
         )
-        return dollars(Fraction(sum(held), 3600)) if seconds else None
+        return dollars(Fraction(sum(held), 3600))

@@ -1,12 +1,15 @@
 """`fleetfit plan`: the cheapest fleet that runs everything at once."""
 
+import shlex
 import time
 from fractions import Fraction
 
 import click
 from click import Option
+from msgspec.structs import replace
 
 from fleetfit.answers.quotes import Question
+from fleetfit.answers.results import Fleet
 from fleetfit.answers.whatif import WhatIfs, beside_plan, without_limits
 from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import Flags, Parsed, command
@@ -18,7 +21,7 @@ from fleetfit.model.options import FAILURES, SCHEDULERS, Limits, Operation, Opti
 from fleetfit.model.units import parse_count, parse_number, quoted
 from fleetfit.report import answer
 from fleetfit.report.compare import compare, saved_plan
-from fleetfit.report.plan import PlanReport, plan_sections
+from fleetfit.report.plan import PlanReport, Scheduled, plan_sections
 from fleetfit.report.plan_json import plan_object
 from fleetfit.solver.params import Search
 from fleetfit.systems import registry
@@ -139,6 +142,8 @@ def plan(
     )
     comparison = compare(saved, fleet, old) if saved and old else None
     report = PlanReport(fleet, question.workloads, what_ifs, terms, comparison)
+    if report.per_run and not config_only and (deadline is None or time.monotonic() < deadline):
+        report = replace(report, scheduled=_scheduled(question, fleet, files))
     if html:
         from fleetfit.report.html import plan_page
 
@@ -148,6 +153,15 @@ def plan(
     else:
         pricing.print_report(plan_sections(report), fleet.warnings, markdown=markdown)
     return pricing.OVER_BUDGET if terms.over_budget(fleet.cost_nanos) else 0
+
+
+def _scheduled(question: Question, fleet: Fleet, files: tuple[str, ...]) -> Scheduled | None:
+    from fleetfit.answers.schedule.beside_plan import cheaper_schedule
+
+    if (found := cheaper_schedule(question, fleet)) is None:
+        return None
+    named = "FILE..." if files[3:] else shlex.join(files)
+    return Scheduled(*found, f"fleetfit schedule {named} --deadline {found.finish_seconds}s")
 
 
 def _left(deadline: float | None, question: Question) -> float | None:

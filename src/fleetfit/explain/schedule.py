@@ -8,6 +8,8 @@ WORDS = {
     "over-limit": "is expected to take longer than its time limit, which would end it",
     "service": "is a service; taken as a task that ends, whose copies need not run at once",
     "topology": "has rules on zones or on its neighbours, which a schedule does not keep",
+    "claims": "has persistent volumes, which a schedule neither prices nor follows",
+    "one-run": "runs on a timetable; counted one run",
     "late": "nothing can finish within {deadline:time}",
     "none-found": "no schedule was found that finishes within {deadline:time}, given {limits:list}",
     "one-task": "  {names:list} takes {work:time}, after {boot:time} of start-up",

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from fleetfit.model.units import GIB, parse_money
+from fleetfit.model.units import GIB, HOURS_PER_MONTH, parse_money
 from fleetfit.model.workload import Workload
 
 
@@ -51,6 +51,11 @@ class Volumes(NamedTuple):
     @property
     def nanos_per_month(self) -> int | None:
         return self.size_bytes // GIB * self.rate.nanos_per_gib_month if self.rate else None
+
+    @property
+    def nanos_as_seconds(self) -> int | None:
+        """The cost where each copy was counted once for every second that it holds its volume."""
+        return (nanos := self.nanos_per_month) and -(-nanos // (HOURS_PER_MONTH * 3600))
 
 
 def attached_volumes(copies: Iterable[tuple[Workload, int]], provider: str | None) -> Volumes:

@@ -18,7 +18,7 @@ from fleetfit.model.units import HOURS_PER_MONTH, WHOLE, dollars, format_millis,
 from fleetfit.model.workload import Workload
 from fleetfit.report import terminal
 from fleetfit.report.blocks import Section, Table, bullets
-from fleetfit.report.figures import Period, money, monthly, prices_line
+from fleetfit.report.figures import Period, amount, money, monthly, prices_line
 from fleetfit.report.objects import Json
 
 COMPUTE_ONLY = make_note("answer.compute-only")
@@ -174,19 +174,28 @@ def advice_line(advice: Advice, period: Period) -> str:
 
 
 def closing_sections(
-    what_ifs: WhatIfs, notes: Iterable[Note], volumes: Volumes, catalog: Catalog, period: Period
+    what_ifs: WhatIfs,
+    notes: Iterable[Note],
+    volumes: Volumes,
+    catalog: Catalog,
+    period: Period,
+    disks_a_run: int | None = None,
 ) -> Iterator[Section]:
     yield bullets("Cheaper, if you can", [advice_line(one, period) for one in what_ifs.advice])
     yield bullets("Assumed", terminal.folded(notes, most=12))
-    yield Section(None, [COMPUTE_ONLY.message, *_volumes_lines(volumes), prices_line(catalog)])
+    yield Section(
+        None, [COMPUTE_ONLY.message, *_volumes_lines(volumes, disks_a_run), prices_line(catalog)]
+    )
 
 
-def _volumes_lines(volumes: Volumes) -> Iterator[str]:
+def _volumes_lines(volumes: Volumes, a_run: int | None) -> Iterator[str]:
     size, rate = format_size(volumes.size_bytes), volumes.rate
     if volumes.size_bytes and rate:
         each = f"{rate.product} at {money(rate.nanos_per_gib_month, 4).removesuffix('00')} a GiB"
-        cost = money(volumes.nanos_per_month or 0)
-        yield f"The stated disks need {size} of volumes, which add {cost} a month ({each})."
+        cost = f"{money(volumes.nanos_per_month or 0)} a month"
+        if a_run is not None:
+            cost, each = f"{amount(a_run)} for one run", f"{each}-month"
+        yield f"The stated disks need {size} of volumes, which add {cost} ({each})."
         yield "Named volumes and persistent volume claims are not in that figure."
     elif volumes.size_bytes:
         yield f"The stated disks need {size} of volumes, for which no rate is known."

@@ -29,6 +29,12 @@ def money(nanos: int | Fraction, places: int = 2) -> str:
     return f"{'-' if nanos < 0 else ''}${whole:,}.{part:0{places}}"
 
 
+def amount(nanos: int, *, down: bool = False) -> str:
+    """Cents, or four places under a dollar. A bound is rounded `down`."""
+    places = 2 if nanos >= NANOS or not nanos else 4
+    return money(nanos - nanos % (NANOS // 10**places) * down, places)
+
+
 def monthly(nanos_an_hour: int | Fraction) -> str:
     return money(nanos_an_hour * HOURS_PER_MONTH)
 

@@ -5,18 +5,19 @@ from collections.abc import Iterator, Mapping, Sequence
 from fractions import Fraction
 from functools import cached_property
 from math import ceil
+from typing import NamedTuple
 
 from msgspec import Struct
 
 from fleetfit.answers import costs
-from fleetfit.answers.bill import Bill, bill, stated_disks
+from fleetfit.answers.bill import Bill, bill, disks_for_one_run, stated_disks
 from fleetfit.answers.caveats import is_vague, over_limits
 from fleetfit.answers.quotes import first_rented
 from fleetfit.answers.results import Fleet, Load
 from fleetfit.answers.whatif import WhatIfs
 from fleetfit.market.volumes import Volumes
 from fleetfit.model.notes import Note
-from fleetfit.model.units import NANOS, format_millis, format_size, plural
+from fleetfit.model.units import NANOS, format_duration, format_millis, format_size, plural
 from fleetfit.model.workload import Workload
 from fleetfit.report import answer, figures, terminal
 from fleetfit.report.blocks import Part, Section, Table, capped
@@ -28,12 +29,21 @@ MOST_NAMES = 100  # in the whole table of what runs where
 MOST_REGIONS = 5
 
 
+class Scheduled(NamedTuple):
+    """A schedule that is clearly cheaper than one run of the plan."""
+
+    cost_nanos: int
+    finish_seconds: int
+    command: str
+
+
 class PlanReport(Struct, frozen=True, dict=True):
     fleet: Fleet
     stated: Sequence[Workload]
     what_ifs: WhatIfs
     terms: answer.Terms
     comparison: Comparison | None = None
+    scheduled: Scheduled | None = None
 
     @cached_property
     def sized(self) -> dict[str, Workload]:
@@ -108,6 +118,7 @@ def closing_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
         report.volumes,
         fleet.catalog,
         report.period,
+        None if report.per_run is None else disks_for_one_run(fleet),
     )
 
 
@@ -125,8 +136,18 @@ def _headline(report: PlanReport) -> Iterator[str]:
         what += f" in {place}" if place else ""
         what += f", beside {owned:,} of your own" if owned else ""
         per_run = report.per_run
-        lead = period.phrase(cost) if per_run is None else f"{_dollars(per_run)} for one run"
+        lead = (
+            period.phrase(cost)
+            if per_run is None
+            else f"{figures.amount(round(per_run * NANOS))} for one run"
+        )
         yield f"{what}: {lead} ({figures.hourly(cost)} an hour)."
+        if report.scheduled:
+            nanos, seconds, command = report.scheduled
+            yield (
+                f"Renting machines only while they are needed costs about {figures.amount(nanos)}, "
+                f"and is done in {format_duration(seconds)}: {command}"
+            )
         if per_run is not None:
             waves = any(w.total and w.count and w.total > w.count for w in fleet.workloads)
             also = ", once for each wave of a throttled array" if waves else ""
@@ -140,11 +161,6 @@ def _headline(report: PlanReport) -> Iterator[str]:
     yield from answer.card_lines(report.cards, sizes, period)
     yield from answer.limits_lines(report.what_ifs, cost, period) if cost else ()
     yield from answer.budget_lines(report.terms, cost)
-
-
-def _dollars(amount: float) -> str:
-    nanos = round(amount * NANOS)
-    return figures.money(nanos) if amount >= 1 else figures.hourly(nanos)
 
 
 def _bound(fleet: Fleet, period: figures.Period, limited: bool) -> str:

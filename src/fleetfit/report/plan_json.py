@@ -1,5 +1,6 @@
 """The report of `plan`, for programs."""
 
+from fleetfit.answers.bill import disks_for_one_run
 from fleetfit.answers.results import Load, RunnerUp
 from fleetfit.answers.whatif import OneHost
 from fleetfit.model.units import dollars
@@ -16,6 +17,9 @@ def plan_object(report: PlanReport) -> Json:
     return {
         **totals,
         "cost_per_run": totals["cost_per_run"] if report.terms.hours else fleet.cost_per_run,
+        "volumes_per_run": (disks := disks_for_one_run(fleet)) and dollars(disks),
+        "schedule": (cheaper := report.scheduled)
+        and {"cost": dollars(cheaper.cost_nanos), "finish_seconds": cheaper.finish_seconds},
         "lower_bound_per_hour": fleet.lower_bound_per_hour,
         "gap": fleet.gap,
         "stopped": fleet.stopped,

@@ -6,18 +6,13 @@ from math import ceil
 
 from fleetfit.answers.schedule.params import TUNING
 from fleetfit.answers.schedule.results import Rental, Schedule
-from fleetfit.model.units import NANOS, format_duration, format_millis, format_size, plural
+from fleetfit.model.units import format_duration, format_millis, format_size, plural
 from fleetfit.report import figures, terminal
 from fleetfit.report.answer import model_warnings
 from fleetfit.report.blocks import Part, Section, Table, bullets, capped
+from fleetfit.report.figures import amount
 
 MOST_ROWS = 6  # of a table in the terminal
-
-
-def amount(nanos: int, *, down: bool = False) -> str:
-    """Cents, or four places under a dollar. A bound is rounded `down`."""
-    places = 2 if nanos >= NANOS or not nanos else 4
-    return figures.money(nanos - nanos % (NANOS // 10**places) * down, places)
 
 
 def schedule_sections(schedule: Schedule, most_rows: int = MOST_ROWS) -> list[Section]:

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 
 from fleetfit.answers.schedule.params import LEAST_BILLED_SECONDS, TUNING, Rules
 from fleetfit.answers.schedule.steps import Chain, Step, longest_chain
+from fleetfit.match.platforms import room_for
 from fleetfit.match.room import Room
 from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need
@@ -77,7 +78,7 @@ class Batch:
         amounts = np.array([_amounts(need) for need in needs], dtype=np.int64)
         room = np.array([_room(one.usable) for one in stock], dtype=np.int64).reshape(-1, 6)
         kinds, suits = _eligibility(needs, stock)
-        kept = _worth_renting(stock, room, suits)
+        kept = _worth_renting(stock, room, suits, {thing for n in needs for thing, _ in n.counted})
         self.stock, room, suits = [stock[t] for t in kept], room[kept], suits[:, kept]
         self.owned = [t for t, one in enumerate(self.stock) if one.nodes]
         self.prices = np.array([one.price for one in self.stock], dtype=np.float64)
@@ -282,13 +283,15 @@ def _eligibility(needs: Sequence[Need], stock: Sequence[Stock]) -> tuple[Array, 
     return np.array(numbers), np.array(suits, dtype=np.bool_)
 
 
-def _worth_renting(stock: Sequence[Stock], room: Array, suits: Array) -> list[int]:
+def _worth_renting(
+    stock: Sequence[Stock], room: Array, suits: Array, things: set[str]
+) -> list[int]:
     """Leave out each type that one no dearer can always stand in for. `stock` is by price."""
     kept: list[int] = []
     endless: dict[Hashable, list[int]] = defaultdict(list)
     cpus = np.array([one.machine.cpu_millis for one in stock])
     for t, one in enumerate(stock):
-        rivals = endless[one.usable.devices]
+        rivals = endless[one.usable.devices, *(room_for(thing, one.usable) for thing in things)]
         better = (room[rivals] >= room[t]).all(axis=1) & (suits.T[rivals] >= suits[:, t]).all(
             axis=1
         )

@@ -11,7 +11,7 @@ from fleetfit.answers.schedule.params import LEAST_BILLED_SECONDS
 from fleetfit.answers.schedule.results import Rental, ScheduledTask, SpotCosts
 from fleetfit.market.volumes import attached_volumes
 from fleetfit.model.machine import Machine
-from fleetfit.model.units import GIB, HOURS_PER_MONTH
+from fleetfit.model.units import GIB
 from fleetfit.model.workload import Workload
 
 _MOST_INTERRUPTIONS = 20  # expected in one try of a task; beyond it, the figure says nothing more
@@ -86,5 +86,4 @@ def volume_costs(
             held[task.workload] += task.end_seconds - task.start_seconds
             provider = rental.machine.provider
     volumes = attached_volumes(((sized[name], seconds) for name, seconds in held.items()), provider)
-    nanos = volumes.nanos_per_month if volumes.size_bytes else 0
-    return volumes.size_bytes // GIB, nanos and -(-nanos // (HOURS_PER_MONTH * 3600))
+    return volumes.size_bytes // GIB, volumes.nanos_as_seconds if volumes.size_bytes else 0

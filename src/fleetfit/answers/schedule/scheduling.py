@@ -23,7 +23,6 @@ from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.notes import Note
 from fleetfit.model.options import DEFAULT_OPTIONS, NO_LIMITS, Limits, Options
-from fleetfit.model.topology import Topology
 from fleetfit.model.units import MAX_SECONDS
 from fleetfit.model.workload import Workload
 
@@ -206,5 +205,9 @@ def _not_modelled(workloads: Iterable[Workload]) -> Iterator[Note]:
             yield make_note("schedule.over-limit", name, source)
         if workload.kind == "service":
             yield make_note("schedule.service", name, source)
-        if workload.topology != Topology():
+        if workload.topology.hard_rules:
             yield make_note("schedule.topology", name, source)
+        if workload.topology.claims:
+            yield make_note("schedule.claims", name, source)
+        if workload.scaling.runs_per_month:
+            yield make_note("schedule.one-run", name, source)

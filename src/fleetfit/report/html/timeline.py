@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fleetfit.answers.schedule.results import Point, Rental, Schedule, ScheduledTask
 from fleetfit.model.units import format_duration, plural
 from fleetfit.report import figures
+from fleetfit.report.figures import amount
 from fleetfit.report.html.page import (
     GROUP_SIZE,
     MOST_OPEN,
@@ -16,7 +17,7 @@ from fleetfit.report.html.page import (
     render_page,
     warnings_section,
 )
-from fleetfit.report.schedule import amount, at_once, by_type, schedule_sections
+from fleetfit.report.schedule import at_once, by_type, schedule_sections
 
 _COLUMNS = 500  # of a band; changes closer together than one are drawn as their greatest
 _TICKS = (1, 5, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 10_800, 21_600, 43_200)

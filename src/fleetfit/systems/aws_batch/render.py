@@ -13,7 +13,7 @@ from fleetfit.systems.writing import json_text, round_up, stated
 _ROOT_GIB = 30  # the image's own volume, which also holds the containers' disks
 _MOST_NAMES = 50  # of workloads in one queue's Metadata, as a template may be 50 KB
 _EC2_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
-_POLICY = "arn:${AWS::Partition}:iam::aws:policy/service-role/AmazonEC2ContainerServiceforEC2Role"
+_POLICY = "arn:${AWS::Partition}:iam::aws:policy/service-role/"
 _PARAMETERS = {
     "Subnets": {"Type": "List<AWS::EC2::Subnet::Id>", "Description": "Where the machines start."},
     "SecurityGroups": {
@@ -61,18 +61,23 @@ def _resource(kind: str, **properties: Any) -> dict[str, Any]:
     return {"Type": f"AWS::{kind}", "Properties": properties}
 
 
-def _identity() -> dict[str, Any]:
+def _role(service: str, policy: str) -> dict[str, Any]:
     trust = {
         "Effect": "Allow",
-        "Principal": {"Service": "ec2.amazonaws.com"},
+        "Principal": {"Service": f"{service}.amazonaws.com"},
         "Action": "sts:AssumeRole",
     }
+    return _resource(
+        "IAM::Role",
+        AssumeRolePolicyDocument={"Version": "2012-10-17", "Statement": [trust]},
+        ManagedPolicyArns=[{"Fn::Sub": _POLICY + policy}],
+    )
+
+
+def _identity() -> dict[str, Any]:
     return {
-        "InstanceRole": _resource(
-            "IAM::Role",
-            AssumeRolePolicyDocument={"Version": "2012-10-17", "Statement": [trust]},
-            ManagedPolicyArns=[{"Fn::Sub": _POLICY}],
-        ),
+        "ServiceRole": _role("batch", "AWSBatchServiceRole"),
+        "InstanceRole": _role("ec2", "AmazonEC2ContainerServiceforEC2Role"),
         "InstanceProfile": _resource("IAM::InstanceProfile", Roles=[{"Ref": "InstanceRole"}]),
     }
 
@@ -97,7 +102,11 @@ def _pool(name: str, one: PoolType, *, listed: bool) -> dict[str, Any]:
         resources[f"{name}Launch"] = _resource("EC2::LaunchTemplate", LaunchTemplateData=disks)
         compute["LaunchTemplate"] = {"LaunchTemplateId": {"Ref": f"{name}Launch"}}
     resources[f"{name}Machines"] = _resource(
-        "Batch::ComputeEnvironment", Type="MANAGED", State="ENABLED", ComputeResources=compute
+        "Batch::ComputeEnvironment",
+        Type="MANAGED",
+        State="ENABLED",
+        ServiceRole={"Fn::GetAtt": ["ServiceRole", "Arn"]},
+        ComputeResources=compute,
     )
     order = [{"Order": 1, "ComputeEnvironment": {"Ref": f"{name}Machines"}}]
     queue = _resource("Batch::JobQueue", Priority=1, State="ENABLED", ComputeEnvironmentOrder=order)
