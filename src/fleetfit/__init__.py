@@ -11,26 +11,43 @@ if TYPE_CHECKING:
     from fleetfit.answers.schedule.scheduling import schedule
     from fleetfit.catalogs.loading import load_catalog
     from fleetfit.engine.blocking import run
+    from fleetfit.engine.engine import Engine, Handle
+    from fleetfit.engine.reaching import cancel, logs
+    from fleetfit.engine.reading import status
+    from fleetfit.engine.results import Event, Run, TaskResult
     from fleetfit.engine.running import run_async
+    from fleetfit.engine.task import Task
     from fleetfit.inputs.inventory import load_nodes
     from fleetfit.inputs.reading import read
     from fleetfit.model.errors import BackendError, FleetfitError, Invalid, NoFit, NotConfigured
     from fleetfit.model.options import Limits, Options
+    from fleetfit.model.program import Input, Output, Step
     from fleetfit.solver.params import Search
     from fleetfit.systems.rendering import render
 
 __all__ = [
     "Allocator",
     "BackendError",
+    "Engine",
+    "Event",
     "FleetfitError",
+    "Handle",
+    "Input",
     "Invalid",
     "Limits",
     "NoFit",
     "NotConfigured",
     "Options",
+    "Output",
+    "Run",
     "Search",
+    "Step",
+    "Task",
+    "TaskResult",
+    "cancel",
     "load_catalog",
     "load_nodes",
+    "logs",
     "pick",
     "place",
     "plan",
@@ -39,12 +56,19 @@ __all__ = [
     "run",
     "run_async",
     "schedule",
+    "status",
 ]
 
 # Each name is imported on first use, so that `pick` does not wait for the solver.
 _HOMES = {
     "catalogs.loading": "load_catalog",
     "engine.blocking": "run",
+    "engine.engine": "Engine Handle",
+    "engine.task": "Task",
+    "engine.results": "Event Run TaskResult",
+    "engine.reading": "status",
+    "engine.reaching": "cancel logs",
+    "model.program": "Input Output Step",
     "engine.running": "run_async",
     "model.options": "Limits Options",
     "answers.pick": "pick",

@@ -25,7 +25,10 @@ def test_json(cli, site):
     (task,) = report.pop("tasks")
     folder = report.pop("folder")
     assert task.pop("job_id")
+    assert 0 <= task.pop("cpu_seconds") <= task.pop("seconds") + 0.1
+    assert task.pop("peak_memory_bytes") > 0
     assert task == {
+        "parameters": {},
         "workload": "a",
         "copy": 0,
         "state": "failed",
@@ -38,7 +41,7 @@ def test_json(cli, site):
     }
     (assumed,) = report.pop("assumptions")
     assert assumed["message"] == "states no CPUs or memory; assumed 1 CPU and 2 GiB"
-    assert report == {"schema_version": 1, "backend": "site", "warnings": []}
+    assert report == {"schema_version": 1, "backend": "site", "state": "ended", "warnings": []}
 
 
 def test_the_table_leads_to_the_log_of_a_failure(cli, site):

@@ -84,12 +84,12 @@ def test_a_later_version_is_refused_and_left_alone(cli, site):
     arguments = site.arguments(site.counted("a", "false"))
     ledger = ledger_of(cli(*arguments).json)
     with closing(sqlite3.connect(ledger)) as database:
-        assert database.execute("PRAGMA user_version").fetchone() == (1,)
-        database.execute("PRAGMA user_version = 2")
+        assert database.execute("PRAGMA user_version").fetchone() == (2,)
+        database.execute("PRAGMA user_version = 3")
     before = ledger.read_bytes()
     done = cli(*arguments, "--resume")
     assert done.status == 2
-    assert "version 2; upgrade fleetfit" in done.json["error"]["message"]
+    assert "version 3; upgrade fleetfit" in done.json["error"]["message"]
     assert (ledger.read_bytes(), site.starts()) == (before, 1)
 
 

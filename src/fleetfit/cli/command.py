@@ -73,7 +73,10 @@ def example_text(*lines: str) -> str:
 
 
 def command(
-    *parts: click.Parameter | Flags, example: str, name: str | None = None
+    *parts: click.Parameter | Flags,
+    example: str,
+    name: str | None = None,
+    cls: type[Command] = Command,
 ) -> Callable[[Callable[..., int | None]], Command]:
     """Make a command of a function, which returns its exit status or None for 0.
 
@@ -84,7 +87,7 @@ def command(
 
     def declare(function: Callable[..., int | None]) -> Command:
         params = [part for part in parts if isinstance(part, click.Parameter)]
-        made = click.command(name, cls=Command, params=params)(function)
+        made = click.command(name, cls=cls, params=params)(function)
         made.groups = [part for part in parts if isinstance(part, Flags)]
         made.example = example
         return made

@@ -1,20 +1,25 @@
 """`fleetfit run`: run tasks with what they asked for."""
 
+import os
+import shutil
 import signal
+import threading
 from collections.abc import Mapping
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
-from click import Option
+from click import Context, Option, UsageError, get_current_context
 
 from fleetfit.cli import flags, output, settings
-from fleetfit.cli.command import Flags, command
+from fleetfit.cli.command import Command, Flags, command
 from fleetfit.cli.render import SITE
+from fleetfit.cli.run_flags import LOGS, print_piece, print_run
 from fleetfit.cli.settings import CommandLineOnly
-from fleetfit.model.errors import Invalid
+from fleetfit.model.errors import FleetfitError, Invalid
 from fleetfit.model.notes import Source
 
 if TYPE_CHECKING:
-    from fleetfit.engine.results import Run
+    from fleetfit.engine.results import Event, Run
     from fleetfit.model.workload import Workloads
 
 UNSUCCESSFUL = 1
@@ -46,27 +51,55 @@ BACKEND = Flags(
             ["--on"],
             default="local",
             metavar="BACKEND",
-            help="A name from fleetfit.toml, or local (the default), docker, swarm or slurm.",
+            help="A name from fleetfit.toml, or local (default), docker, swarm, slurm, kubernetes.",
         ),
         *(option for option in SITE.options if option.name in _KINDS_OF_FLAGS),
     ],
 )
+ONE_COMMAND = Flags(
+    "For a command after --, in place of files",
+    "stated",
+    lambda **flags: {key: value for key, value in flags.items() if value is not None},
+    [
+        CommandLineOnly(["--cpus"], metavar="N", help="CPUs for it, such as 4 or 500m."),
+        CommandLineOnly(["--memory"], metavar="SIZE", help="Memory for it, such as 16GiB."),
+        CommandLineOnly(["--gpus"], metavar="N", help="Whole GPUs, or below 1 a share of one."),
+        CommandLineOnly(["--time"], metavar="TIME", help="Its time limit, such as 4h."),
+        CommandLineOnly(["--image"], metavar="NAME", help="Its container image."),
+    ],
+)
+_AFTER_DASHES = "fleetfit.command"
+
+
+class _RunCommand(Command):
+    def parse_args(self, ctx: Context, args: list[str]) -> list[str]:
+        """What follows `--` is kept apart, since it may be a command with flags of its own."""
+        end = args.index("--") if "--" in args else len(args)
+        ctx.meta[_AFTER_DASHES] = tuple(args[end + 1 :])
+        return super().parse_args(ctx, args[:end])
 
 
 @command(
-    flags.FILES,
+    flags.OPTIONAL_FILES,
     Option(["--nodes"], metavar="SOURCE", help="Describe the machine, or those to check against."),
     flags.EMPTY,
-    Option(["--retries"], type=flags.COUNT, default="0", help="Repeat preempted and lost tasks."),
+    Option(
+        ["--retries"],
+        type=flags.COUNT,
+        default="0",
+        help="Repeat tasks that are preempted, lost or out of memory.",
+    ),
     CommandLineOnly(["--resume"], is_flag=True, help="Continue the last run of these files."),
     CommandLineOnly(["--dry-run"], is_flag=True, help="Show what would be sent, and stop."),
-    Option(["--logs"], type=flags.PATH, metavar="FOLDER", help="Where runs keep logs and ledgers."),
-    Option(["--allow-loss"], is_flag=True, help="Go on when a GPU or device constraint is lost."),
+    LOGS,
+    Option(["--allow-loss"], is_flag=True, help="Go on when a GPU, a file or a step is lost."),
     flags.JSON,
     BACKEND,
+    ONE_COMMAND,
     flags.INPUT,
     flags.NODE_SIZING,
-    example="fleetfit run sweep.yaml\nfleetfit run sweep.yaml --on slurm --retries 2",
+    example="fleetfit run sweep.yaml --on slurm\nfleetfit run --gpus 1 -- python train.py",
+    cls=_RunCommand,
 )
 def run(
     files: tuple[str, ...],
@@ -74,6 +107,7 @@ def run(
     dry_run: bool,
     as_json: bool,
     table: Mapping[str, Any],
+    stated: dict[str, str],
     read: flags.Read,
     retries: int,
     resume: bool,
@@ -85,7 +119,17 @@ def run(
     Each copy finds its index in FLEETFIT_COPY. Ctrl-C cancels all that was started. Exits with 1
     unless every task succeeded.
     """
-    workloads = read(*files)
+    context = get_current_context()
+    words = context.meta[_AFTER_DASHES]
+    if files or (not stated and _are_files(words)):
+        files, words = (*files, *words), ()
+    if files and stated:
+        flag = next(iter(stated))
+        advice = f"for files use --set '*.{flag}=...'"
+        raise UsageError(f"--{flag} is for a command after --; {advice}", context)
+    if not (files or words):
+        raise UsageError("name a file, or give a command after --", context)
+    workloads = read(*files) if files else _one_command(words, stated, read)
     choices["nodes"] = None if nodes is None else flags.load_nodes(nodes, choices["empty"], read)
     if dry_run and resume:
         raise Invalid("--dry-run shows a run from its start, so it does not go with --resume")
@@ -93,7 +137,26 @@ def run(
         _preview(workloads, table, as_json, choices)
         return 0
     choices |= {"retries": retries, "resume": resume, "logs": logs}
-    return 0 if _follow(workloads, table, as_json, choices).succeeded else UNSUCCESSFUL
+    result = _follow(workloads, table, as_json, choices, echo=not (files or as_json))
+    return 0 if result.succeeded else UNSUCCESSFUL
+
+
+def _are_files(words: tuple[str, ...]) -> bool:
+    """`--` also just ends the flags, before files whose names start with a dash."""
+    exist = all(word == "-" or os.path.exists(word) for word in words)
+    return bool(words) and exist and not shutil.which(words[0])
+
+
+def _one_command(words: tuple[str, ...], stated: dict[str, str], read: flags.Read) -> "Workloads":
+    from msgspec.structs import replace
+
+    from fleetfit.inputs.edits import Edits, workload_from_flags
+
+    given = {k: v for k, v in read.keywords.items() if k in Edits.__struct_fields__}
+    own = [f"*.{key}={stated.pop(key)}" for key in ("time", "image") if key in stated]
+    given["set"] = (*own, *given.get("set", ()))
+    found = workload_from_flags(Edits(**given), **stated)
+    return found.having(replace(workload, command=words) for workload in found)
 
 
 def _preview(
@@ -111,23 +174,44 @@ def _preview(
 
 
 def _follow(
-    workloads: "Workloads", table: Mapping[str, Any], as_json: bool, choices: dict[str, Any]
+    workloads: "Workloads",
+    table: Mapping[str, Any],
+    as_json: bool,
+    choices: dict[str, Any],
+    *,
+    echo: bool,
 ) -> "Run":
+    """With `echo`, the one task's own output is printed as it comes, in place of the table."""
     from fleetfit.cli.run_progress import Progress
     from fleetfit.engine import blocking
-    from fleetfit.report import terminal
-    from fleetfit.report.run import run_object, run_sections
 
-    progress = Progress()
+    progress = Progress(tails=not echo)
+    echoes: list[threading.Thread] = []
+
+    def listen_and_echo(event: "Event") -> None:
+        progress(event)
+        if event.kind == "opened" and event.run:
+            echoes.append(threading.Thread(target=_echo, args=(event.run, table), daemon=True))
+            echoes[0].start()
+
     try:
         with progress:
             # A script's background job starts with SIGINT ignored.
             for number in (signal.SIGINT, signal.SIGTERM):
                 before = signal.signal(number, signal.default_int_handler)
                 progress.callback(signal.signal, number, before)
-            return blocking.run(workloads, table, on_event=progress, **choices)
+            listener = listen_and_echo if echo else progress
+            return blocking.run(workloads, table, on_event=listener, **choices)
     finally:
-        if (result := progress.result) and as_json:
-            output.print_json(run_object(result), result.assumptions, result.warnings)
-        elif result:
-            output.print_text(terminal.page(run_sections(result)))
+        if progress.result and echoes:
+            echoes[0].join()
+        elif progress.result:
+            print_run(progress.result, as_json)
+
+
+def _echo(opened: "Run", table: Mapping[str, Any]) -> None:
+    from fleetfit.engine.reaching import logs
+
+    with suppress(FleetfitError, OSError):  # the run itself reports what went wrong
+        for stream, text in logs(opened.folder, follow=True, backends=[table]):
+            print_piece(stream, text)

@@ -1,19 +1,23 @@
 """Giving out one machine's CPUs, memory and devices as they come free."""
 
 import platform
-from collections.abc import Hashable, Iterable, Sequence
+import time
+from collections import Counter
+from collections.abc import Callable, Collection, Hashable, Iterable, Sequence
 
 from msgspec.structs import replace
 
 from fleetfit.answers.place.allocator import Allocator
 from fleetfit.answers.place.nodes import single_nodes
 from fleetfit.answers.place.results import GivenDevices, Placement
+from fleetfit.engine.claims import Claim, Claims, Holder
 from fleetfit.model.constraints import IDS, Constraint
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Inventory, Machine
 from fleetfit.model.options import Options
 from fleetfit.model.resources import Resources
+from fleetfit.model.units import WHOLE
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import Attempt
 
@@ -25,7 +29,10 @@ class Admission:
     """
 
     def __init__(self, machine: Machine, options: Options) -> None:
+        self._machine = machine
         self._room = Allocator(machine, options)
+        self._empty = Allocator(machine, options)
+        self._set_aside: list[Placement] = []  # for other runs
         self._held: dict[Attempt, tuple[Hashable, Placement]] = {}  # with the need, if it is met
         self._first: Attempt | None = None
         self._room_beside_passers = Allocator(machine, options)
@@ -63,13 +70,55 @@ class Admission:
         if placement := self._passers.pop(attempt, None):
             self._room_beside_passers.release(placement)
 
+    @property
+    def admitted(self) -> Collection[Attempt]:
+        return self._held
+
+    def claim_of(self, attempt: Attempt) -> Claim:
+        """What it holds or, if it still waits, what it would hold of the empty machine."""
+        workload, devices = attempt.work.workload, attempt.devices
+        asked = workload.resources
+        if asked.devices and attempt not in self._held and (seat := self._empty.allocate(workload)):
+            self._empty.release(seat)
+            devices = seat.devices
+        cards = tuple((card, given.share_millis) for given in devices for card in given.ids)
+        if workload.exclusive:
+            return Claim(self._machine.cpu_millis, self._machine.memory_bytes, cards)
+        return Claim(asked.cpu_need or 0, asked.memory_need or 0, cards)
+
+    def set_aside(self, claims: Sequence[Claim]) -> None:
+        """Leave to other runs what they claim now, as far as it is free."""
+        if not (claims or self._set_aside):
+            return
+        self._vacated += ((None, placement) for placement in self._set_aside)
+        self._set_aside = []
+        self._give_back()
+        if not claims:
+            return
+        (free,) = self._room.free().values()
+        cpu = min(sum(claim.cpu_millis for claim in claims), free.cpu_millis)
+        memory = min(sum(claim.memory_bytes for claim in claims), free.memory_bytes)
+        parts = [Workload(name="others", resources=Resources(cpu_millis=cpu, memory_bytes=memory))]
+        shares: Counter[str] = Counter()
+        for claim in claims:
+            for card, millis in claim.cards:
+                shares[card] += millis
+        nothing = Workload(name="others", resources=Resources(cpu_millis=0, memory_bytes=0))
+        for device in free.devices:
+            if share := min(shares[device.id], device.millis, WHOLE):
+                parts.append(_pinned(nothing, [GivenDevices(device.group, (device.id,), share, 0)]))
+        self._set_aside = list(filter(None, map(self._room.allocate, parts)))
+
+    def _give_back(self) -> None:
+        while self._vacated:
+            self._room.release(self._vacated.pop()[1])
+            self._too_big.clear()
+
     def _allocate(self, workload: Workload, need: Hashable) -> Placement | None:
         vacated = self._vacated
         if vacated and vacated[-1][0] == need and not workload.resources.devices:
             return vacated.pop()[1]
-        while vacated:
-            self._room.release(vacated.pop()[1])
-            self._too_big.clear()
+        self._give_back()
         placement = None if need in self._too_big else self._room.allocate(workload)
         if placement is None:
             self._too_big.add(need)
@@ -92,6 +141,51 @@ class Admission:
         return False
 
 
+class Sharing:
+    """Keeps an `Admission` in step with the user's other runs on its machine."""
+
+    def __init__(
+        self, admission: Admission, claims: Claims, holder: Holder, key_of: Callable[[Attempt], str]
+    ) -> None:
+        self._admission, self.claims, self._holder, self._key_of = admission, claims, holder, key_of
+        self._known: dict[Attempt, tuple[str, Claim]] = {}
+        self._ours: set[str] = set()  # adopted, and so in the file of the cut-off run too
+        self._waiting_since: float | None = None
+        self.in_the_way = False  # another run holds room, or is left some
+
+    def adopt(self, attempts: Iterable[Attempt]) -> None:
+        self._ours.update(map(self._key_of, attempts))
+
+    def begin_turn(self) -> bool:
+        """Take the machine's lock, and learn what others hold. False if the lock is taken."""
+        if not self.claims.lock():
+            return False
+        held, wanted = self.claims.others(self._waiting_since)
+        theirs = [*(claim for key, claim in held.items() if key not in self._ours), *wanted]
+        self.in_the_way = bool(theirs)
+        self._admission.set_aside(theirs)
+        return True
+
+    def end_turn(self, first: Attempt | None, *, progressed: bool) -> None:
+        """Tell the others what this run holds now, and that `first` waits."""
+        admission, known = self._admission, self._known
+        try:
+            self._known = {
+                a: known.get(a) or (self._key_of(a), admission.claim_of(a))
+                for a in admission.admitted
+            }
+            if progressed or not first:
+                self._waiting_since = None
+            if first:
+                self._waiting_since = self._waiting_since or time.time()
+            wanted = admission.claim_of(first) if first and self.in_the_way else None
+            self.claims.publish(
+                self._holder, dict(self._known.values()), wanted, self._waiting_since
+            )
+        finally:
+            self.claims.unlock()
+
+
 def _pinned(workload: Workload, devices: Sequence[GivenDevices]) -> Workload:
     """`workload`, asking for exactly these cards."""
     requests = tuple(
@@ -106,8 +200,8 @@ def _pinned(workload: Workload, devices: Sequence[GivenDevices]) -> Workload:
     return replace(workload, resources=replace(workload.resources, devices=requests))
 
 
-def the_machine(inventory: Inventory, adopted: Iterable[Attempt] = ()) -> Machine:
-    """The one machine of `inventory`. Cards that only seem in use, by `adopted`, are free."""
+def the_machine(inventory: Inventory, ours: Collection[str] = ()) -> Machine:
+    """The one machine of `inventory`. Cards that only seem in use, by `ours`, are free."""
     nodes = listed = single_nodes(inventory)
     here = platform.node()
     if len(nodes) != 1:
@@ -118,7 +212,6 @@ def the_machine(inventory: Inventory, adopted: Iterable[Attempt] = ()) -> Machin
             f"this backend runs on one machine, and --nodes lists {names or 'none'}; list only"
             f" one, or name one {here}, or leave the flag out to ask the machine itself"
         )
-    ours = {card for attempt in adopted for given in attempt.devices for card in given.ids}
     groups = []
     for group in nodes[0].devices:
         cards = (replace(c, in_use=False) if c.id in ours else c for c in group.instances)

@@ -1,6 +1,6 @@
 """`--on` and the `[[backends]]` tables, to one backend's checked settings."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -32,6 +32,23 @@ def table_for(on: str, tables: object) -> Mapping[str, Any]:
     known = [*named, *registry.BACKENDS]
     advice = did_you_mean(on, known) or f"; use one of {', '.join(known)}"
     raise Invalid(f"{quoted(on)} is neither a backend's name nor a kind{advice}")
+
+
+def table_of(on: str | Mapping[str, Any]) -> Mapping[str, Any]:
+    """The library's `on`, which is a kind or a table."""
+    if not isinstance(on, str | Mapping):
+        raise Invalid("on is a kind of backend, or a table with the keys of a [[backends]] entry")
+    return table_for(on, []) if isinstance(on, str) else on
+
+
+def tables_of(backends: object) -> list[Mapping[str, Any]]:
+    """The library's `backends`: tables with names, or a mapping from names to tables or kinds."""
+    if isinstance(backends, Mapping) and "kind" not in backends:
+        return [{**table_of(table), "name": name} for name, table in backends.items()]
+    listed = [backends] if isinstance(backends, str | Mapping) else backends
+    if not isinstance(listed, Iterable):
+        raise Invalid("backends must be a list of tables, or a mapping from names to tables")
+    return [{"name": kind_of(table), **table} for table in map(table_of, listed)]
 
 
 def kind_of(table: Mapping[str, Any]) -> str:

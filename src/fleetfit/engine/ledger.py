@@ -1,27 +1,27 @@
 """The record of one run, from which it can be resumed. It holds no command and no environment."""
 
+import fcntl
 import hashlib
 import os
-import re
 import secrets
 import sqlite3
-from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack
 from pathlib import Path
 from typing import NamedTuple
 
 import msgspec
-from platformdirs import user_state_path
 
 from fleetfit.answers.place.results import GivenDevices
+from fleetfit.engine.folder import LEDGER, LOCK, VERSION, Facts, upgrade, work_folder
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
+from fleetfit.model.program import Matrix
 from fleetfit.model.workload import Workload
-from fleetfit.systems.backend import UNDER_WAY, Attempt, Work
+from fleetfit.systems.backend import UNDER_WAY, Attempt, Common, Use, Work, count_tasks
 
-FILE_NAME = "ledger.sqlite"
-VERSION = 1  # of the whole run folder: the keepers' journals and the receipts too
-_TABLES = """
+_FIRST_TABLES = """
 CREATE TABLE run (id TEXT NOT NULL, closed INTEGER NOT NULL);
 CREATE TABLE workloads (number INTEGER PRIMARY KEY, name BLOB UNIQUE, digest TEXT NOT NULL);
 CREATE TABLE tasks (
@@ -31,64 +31,90 @@ CREATE TABLE tasks (
 ) WITHOUT ROWID;
 """
 _DEVICES = msgspec.json.Decoder(tuple[GivenDevices, ...])
+_LOCK_TRIES = 20  # `status` holds the lock for a moment, to learn whether it is free
+
+
+class Driven(Invalid):
+    """Another process holds the run."""
 
 
 class Entered(NamedTuple):
     work: Work
+    known: bool  # an earlier call entered it
     changed: bool  # its program is not the one that the run began with
+    matrix: Matrix  # that it had then
 
 
 class Ledger:
-    """Each copy's latest attempt. One process holds it at a time."""
+    """Each copy's latest attempt. One process holds it at a time; others read a `snapshot`."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self._changed: dict[Attempt, None] = {}
-        source = Source(str(folder / FILE_NAME))
-        self._db = sqlite3.connect(source.file, timeout=0)
-        try:
-            # With one holder the log needs no shared memory, which network disks lack.
-            self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
-            self._db.execute("PRAGMA journal_mode = WAL")
-            self._db.execute("PRAGMA synchronous = NORMAL")
-            (version,) = self._db.execute("PRAGMA user_version").fetchone()
-            if version == 0:
-                first = f"INSERT INTO run VALUES ('{secrets.token_hex(6)}', 1)"
-                self._db.executescript(
-                    f"BEGIN; {_TABLES} {first}; PRAGMA user_version = {VERSION}; COMMIT;"
-                )
-            elif version != VERSION:
-                raise sqlite3.DatabaseError(f"it is version {version}; upgrade fleetfit")
-            self.run_id, closed = self._db.execute("SELECT id, closed FROM run").fetchone()
-        except sqlite3.Error as error:
-            self._db.close()
-            if getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY:
-                raise Invalid("another fleetfit is still driving this run", source) from None
-            raise Invalid(f"cannot use this ledger: {error}", source) from None
+        source = Source(str(folder / LEDGER))
+        with ExitStack() as opened:
+            try:
+                _lock(opened.enter_context((folder / LOCK).open("ab")).fileno())
+                self._db = sqlite3.connect(source.file, timeout=0)
+                opened.callback(self._db.close)
+                self._open()
+            except (sqlite3.Error, BlockingIOError) as error:
+                if getattr(error, "sqlite_errorcode", sqlite3.SQLITE_BUSY) == sqlite3.SQLITE_BUSY:
+                    raise Driven("another fleetfit is still driving this run", source) from None
+                raise Invalid(f"cannot use this ledger: {error}", source) from None
+            except Invalid as error:
+                raise Invalid(error.message, source) from None
+            self.close = opened.pop_all().close
+
+    def _open(self) -> None:
+        # With one holder the log needs no shared memory, which network disks lack.
+        self._db.execute("PRAGMA locking_mode = EXCLUSIVE")
+        self._db.execute("PRAGMA journal_mode = WAL")
+        self._db.execute("PRAGMA synchronous = NORMAL")
+        if self._db.execute("PRAGMA user_version").fetchone() == (0,):
+            first = f"INSERT INTO run VALUES ('{secrets.token_hex(6)}', 1)"
+            script = f"BEGIN; {_FIRST_TABLES} {first}; PRAGMA user_version = 1; COMMIT;"
+            self._db.executescript(script)
+        upgrade(self._db, VERSION)
+        self.run_id, closed = self._db.execute("SELECT id, closed FROM run").fetchone()
         self.was_cut_off = not closed
+        rows = self._db.execute("SELECT name, number, digest, facts FROM workloads")
+        self._known = {name: rest for name, *rest in rows}
+        self._last_number = max((number for number, *_ in self._known.values()), default=0)
 
     def outlast_power_cuts(self) -> None:
         """For tasks that would outlast one too. Without it, a commit outlasts only the process."""
+        self.commit()
         self._db.execute("PRAGMA synchronous = FULL")
 
-    def enter(self, workload: Workload) -> Entered:
+    def enter(self, workload: Workload, settings: Common) -> Entered:
         """Find or add `workload`. Nothing is kept until a commit."""
         name = workload.name.encode(errors="surrogatepass")
-        program = self.run_id, workload.image, workload.argv, workload.workdir
-        # Three digits notice nearly every change of a value, and are too few to confirm a secret.
-        digest = _digest(program) + _digest((self.run_id, sorted(workload.env)))[:3]
-        query = "SELECT number, digest FROM workloads WHERE name = ?"
-        number, before = self._db.execute(query, (name,)).fetchone() or (None, digest)
-        row = self._db.execute("REPLACE INTO workloads VALUES (?, ?, ?)", (number, name, digest))
-        return Entered(work_for(row.lastrowid or 0, workload), before != digest)
+        digest = digest_of(self.run_id, workload)
+        if known := self._known.get(name):
+            number, before, facts = known
+        else:
+            self._last_number += 1
+            number, before, facts = self._last_number, digest, None
+        row = number, name, digest, msgspec.json.encode(_facts(workload, settings))
+        self._db.execute("REPLACE INTO workloads VALUES (?, ?, ?, ?)", row)
+        matrix = Facts.read(facts).matrix if facts else workload.matrix
+        return Entered(work_for(number, workload), bool(known), before != digest, matrix)
+
+    def unlist_all(self) -> None:
+        """Until it is entered again, a workload is no part of the run's results."""
+        self._db.execute("UPDATE workloads SET facts = NULL")
 
     def attempts(self, work: Work) -> Iterator[Attempt]:
         """By copy."""
         query = "SELECT * FROM tasks WHERE workload = ? AND copy < ? ORDER BY copy"
-        for row in self._db.execute(query, (work.number, work.total)):
-            _, copy, number, state, ticket, handle, devices, *rest = row
+        for row in self._db.execute(query, (work.number, work.total)).fetchall():
+            _, copy, number, state, ticket, handle, devices, *rest, seconds, cpu, peak, grown = row
             cards = _DEVICES.decode(devices) if devices else ()
-            yield Attempt(work, copy, number, state, ticket, handle, cards, *rest)
+            sized = work.with_memory(grown) if grown else work
+            attempt = Attempt(sized, copy, number, state, ticket, handle, cards, *rest)
+            attempt.use = Use(seconds, cpu, peak)
+            yield attempt
 
     def count_under_way(self) -> int:
         query = "SELECT count(*) FROM tasks WHERE state IN (?, ?, ?)"
@@ -101,78 +127,83 @@ class Ledger:
     def strike(self, attempt: Attempt) -> None:
         """Its submission never arrived."""
         self._changed.pop(attempt, None)
-        key = attempt.work.number, attempt.copy
-        if attempt.number == 1:
-            self._db.execute("DELETE FROM tasks WHERE workload = ? AND copy = ?", key)
-        else:
-            self._db.execute(
-                "UPDATE tasks SET attempt = attempt - 1, state = 'canceled'"
-                " WHERE workload = ? AND copy = ?",
-                key,
-            )
+        query = "UPDATE tasks SET attempt = ?, state = 'waiting' WHERE workload = ? AND copy = ?"
+        self._db.execute(query, (attempt.number - 1, attempt.work.number, attempt.copy))
 
     def forget_failures(self) -> None:
         """A closed run is resumed to try again whatever did not succeed."""
-        self._db.execute("UPDATE tasks SET state = 'canceled' WHERE state != 'succeeded'")
+        query = "UPDATE tasks SET state = 'waiting', grown = NULL WHERE state != 'succeeded'"
+        self._db.execute(query)
 
     def mark(self, *, closed: bool) -> None:
         self._db.execute("UPDATE run SET closed = ?", (closed,))
         self.commit()
+        if not closed:
+            os.utime(self.folder / LOCK)  # by which the latest run is known
 
     def commit(self) -> None:
         if self._changed:
-            statement = "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
+            statement = "REPLACE INTO tasks VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)"
             self._db.executemany(statement, _rows(self._changed))
             self._changed.clear()
         self._db.commit()
 
-    def close(self) -> None:
-        self._db.close()
+
+def _lock(file: int) -> None:
+    for _ in range(_LOCK_TRIES):
+        try:
+            return fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            time.sleep(0.01)
+    raise BlockingIOError
+
+
+def digest_of(run_id: str, workload: Workload) -> str:
+    """Return what tells one program from another. Version 1 knew no files and no steps."""
+    program: tuple[object, ...] = run_id, workload.image, workload.argv, workload.workdir
+    values: list[object] = [*sorted(workload.env)]
+    if workload.system == "sbatch":  # `prepare` adds these, from its resources
+        values = [pair for pair in sorted(workload.env) if not pair[0].startswith("SLURM_")]
+    if workload.is_staged:
+        steps = [(s.argv, s.image, s.workdir, s.streams, s.ignore_error) for s in workload.steps]
+        files = [(file.path, file.url) for file in workload.inputs]
+        files += [(file.path, file.url) for file in workload.outputs]
+        program += steps, files
+        values += [sorted(step.env.items()) for step in workload.steps]
+        values += [file.content for file in workload.inputs]
+    # Three digits notice nearly every change of a value, and are too few to confirm a secret.
+    return _digest(program) + _digest((run_id, values))[:3]
 
 
 def _digest(value: object) -> str:
     return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
+def _facts(workload: Workload, settings: Common) -> Facts:
+    resources = workload.resources
+    return Facts(
+        settings.name,
+        settings.kind,
+        settings.is_plain,
+        count_tasks(workload),
+        resources.cpu_need,
+        resources.memory_need,
+        resources.gpu_millis,
+        workload.matrix,
+        workload.is_staged,
+    )
+
+
 def _rows(attempts: Iterable[Attempt]) -> Iterator[tuple[object, ...]]:
     for a in attempts:
         devices = msgspec.json.encode(a.devices) if a.devices else None
-        where = a.work.number, a.copy, a.number
-        yield *where, a.state, a.ticket, a.handle, devices, a.started, a.exit_code, a.reason
+        work, use = a.work, a.use
+        yield (
+            *(work.number, a.copy, a.number, a.state, a.ticket, a.handle, devices, a.started),
+            *(a.exit_code, a.reason, use.seconds, use.cpu_seconds, use.peak_memory_bytes),
+            work.workload.resources.memory_need if work.grown else None,
+        )
 
 
 def work_for(number: int, workload: Workload) -> Work:
-    """The number keeps the folders of names that differ only in case or odd characters apart."""
-    return Work(number, workload, f"{number}-{plain(workload.name)}")
-
-
-def plain(name: str) -> str:
-    """A name that is safe in any path, shell or file pattern."""
-    return re.sub(r"[^A-Za-z0-9_.-]+", "_", name)[:60]
-
-
-def series(
-    workloads: Sequence[Workload], backend: str, logs: str | os.PathLike[str] | None
-) -> Path:
-    """The folder of all runs of these files. Workloads made in code go by their names."""
-    origins = sorted({w.source.file if w.source else w.name for w in workloads})
-    identity = ascii([backend, *sorted(map(os.path.abspath, origins))])
-    digest = hashlib.sha256(identity.encode()).hexdigest()[:8]
-    name = plain(Path(origins[0]).stem).strip("._-") if origins else ""
-    root = user_state_path("fleetfit") / "runs" if logs is None else Path(logs).absolute()
-    return root / f"{name or 'run'}-{digest}"
-
-
-def latest(runs: Path) -> Path | None:
-    numbers = [int(run.name) for run in runs.glob("*") if run.name.isdecimal()]
-    return runs / str(max(numbers)) if numbers else None
-
-
-def create(runs: Path) -> Path:
-    runs.mkdir(parents=True, exist_ok=True)
-    while True:
-        last = latest(runs)
-        folder = runs / str(int(last.name) + 1 if last else 1)
-        with suppress(FileExistsError):  # another run took the number
-            folder.mkdir()
-            return folder
+    return Work(number, workload, work_folder(number, workload.name))

@@ -1,8 +1,10 @@
 """Workloads made ready for one backend: defaults layered, and all refusals made before a start."""
 
+import os
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import takewhile
+from typing import TypeVar
 
 from msgspec.structs import replace
 
@@ -10,23 +12,26 @@ from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
 from fleetfit.model.options import Options
+from fleetfit.model.program import Input, Output
 from fleetfit.model.resources import TASK_DEFAULTS, Resources, overlay
 from fleetfit.model.units import format_millis, format_size
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems import rendering
 from fleetfit.systems.backend import COPY_VARIABLE, Backend, Common, count_tasks
-from fleetfit.systems.features import F, Feature, features_of
-from fleetfit.systems.names import unique_names
+from fleetfit.systems.features import STAGING, F, Feature, features_of
+from fleetfit.systems.slurm.stand_in import outside_slurm
 from fleetfit.systems.target import RenderNotes
+from fleetfit.systems.tes.rest import unpacked
 
+File = TypeVar("File", Input, Output)
 MAX_TASKS = 5_000_000
-_KEPT_BY_THE_ENGINE = (F.TASK, F.COPIES, F.TOTAL, F.TIME)
+_KEPT_BY_THE_ENGINE = (F.TASK, F.COPIES, F.TOTAL, F.TIME, F.AFTER, F.MATRIX)
 _SCRIPT_FOLLOWS = re.compile("-[a-z]*c")
 _USE_OF_COPY = re.compile(rf"\$[{{(]?{COPY_VARIABLE}")
 
 
 def prepare(
-    workloads: Workload | Iterable[Workload],
+    given: Workloads,
     settings: Common,
     backend: Backend,
     options: Options,
@@ -34,8 +39,7 @@ def prepare(
     allow_loss: bool,
 ) -> Workloads:
     """Those that have copies to run, with every figure set, and what that assumed or lost."""
-    given = unique_names(Workloads.of(workloads))
-    wanted = [workload for workload in given if workload.count != 0]
+    wanted = [_translated(workload, settings.kind) for workload in given if workload.count != 0]
     for workload in wanted:
         _refuse_unfit_for_run(workload, settings.kind)
     if (total := sum(map(count_tasks, wanted))) > MAX_TASKS:
@@ -47,11 +51,16 @@ def prepare(
         cpu_millis=options.default_cpu_millis, memory_bytes=options.default_memory_bytes
     )
     notes, ready = RenderNotes(), []
+    layered: dict[Resources, Resources] = {}
     for stated in wanted:
         env = tuple(pair for pair in stated.env if pair[0] != COPY_VARIABLE)
-        workload = replace(stated, resources=_layered(stated, built_in, site, flags), env=env)
+        if (resources := layered.get(stated.resources)) is None:
+            resources = layered[stated.resources] = _layered(stated, built_in, site, flags)
+        workload = replace(stated, resources=resources, env=env)
+        if workload.system == "sbatch" and settings.kind != "slurm":
+            workload = outside_slurm(workload, index_only=settings.kind == "command")
         backend.review(workload, notes)
-        if _leaves_copy_unexpanded(workload.argv):
+        if any(map(_leaves_copy_unexpanded, (workload.argv, *(s.argv for s in workload.steps)))):
             notes.warn(workload, "run.copy-variable-not-expanded", copy_variable=COPY_VARIABLE)
         ready.append(workload)
         notes.assumptions += _assumed(stated, workload)
@@ -60,11 +69,32 @@ def prepare(
     losses = [loss for loss in notes.losses if loss.feature not in unasked[loss.workload]]
     if not allow_loss:
         rendering.refuse_essential(losses, settings.name)
+        for note in rendering.loss_notes(
+            (x for x in losses if x.feature in STAGING), settings.name
+        ):
+            advice = "pass --allow-loss to go on without"
+            raise Invalid(f"{note.workload}: {note.message}; {advice}", note.source)
     return Workloads(
         ready,
         (*given.assumptions, *notes.assumptions),
         (*given.warnings, *notes.warnings, *rendering.loss_notes(losses, settings.name)),
     )
+
+
+def _translated(workload: Workload, kind: str) -> Workload:
+    """Outside TES, a TES task's files and executors are the model's own."""
+    if workload.hints and kind != "tes":
+        workload = unpacked(workload)
+    if not workload.is_staged:
+        return workload
+    inputs, outputs = map(_anchored, workload.inputs), map(_anchored, workload.outputs)
+    return replace(workload, inputs=tuple(inputs), outputs=tuple(outputs))
+
+
+def _anchored(file: File) -> File:
+    """A source or a destination is named from the caller's folder, wherever the task works."""
+    is_path = file.url and "://" not in os.fspath(file.url)
+    return replace(file, url=os.path.abspath(file.url)) if file.url and is_path else file
 
 
 def _refuse_unfit_for_run(workload: Workload, kind: str) -> None:
@@ -81,6 +111,18 @@ def _refuse_unfit_for_run(workload: Workload, kind: str) -> None:
     if problem:
         raise Invalid(f"{name} {problem}", workload.source)
     rendering.check_program(workload)
+    if workload.is_staged or workload.matrix:
+        files: tuple[Input | Output, ...] = (*workload.inputs, *workload.outputs)
+        words = [
+            *(os.fspath(text) for file in files for text in (file.path, file.url or "")),
+            *(file.content or "" for file in workload.inputs),
+            *(value for _, values in workload.matrix for value in values),
+        ]
+        rendering.check_program(replace(workload, command=(*words, *workload.scratch)))
+        for step in workload.steps:
+            words = [*step.argv, *step.streams.values(), os.fspath(step.workdir or "")]
+            env = tuple(step.env.items())
+            rendering.check_program(replace(workload, command=tuple(words), env=env))
 
 
 def _leaves_copy_unexpanded(argv: Sequence[str]) -> bool:
@@ -92,6 +134,8 @@ def _leaves_copy_unexpanded(argv: Sequence[str]) -> bool:
 def _not_asked_of_backend(workload: Workload, site: Resources) -> set[Feature]:
     """To lose a built-in default is no loss."""
     asked = features_of(replace(workload, resources=_layered(workload, site)))
+    asked += [F.IMAGE] if any(step.image for step in workload.steps) else []
+    asked += [F.COMMAND] if workload.steps else []
     return set(Feature).difference(asked).union(_KEPT_BY_THE_ENGINE)
 
 

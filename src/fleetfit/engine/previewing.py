@@ -10,13 +10,14 @@ from fleetfit.engine.admission import Admission, the_machine
 from fleetfit.engine.ledger import work_for
 from fleetfit.engine.preparing import prepare
 from fleetfit.engine.results import DryRun, Submission
-from fleetfit.engine.waiting import Waiting
 from fleetfit.inputs.inventory import load_nodes
 from fleetfit.model.machine import Inventory
 from fleetfit.model.options import Options
-from fleetfit.model.workload import Workload
+from fleetfit.model.order import in_order
+from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.backend import Attempt
 from fleetfit.systems.misfits import refuse_misfits
+from fleetfit.systems.names import unique_names
 
 MASK = "***"
 
@@ -32,7 +33,9 @@ def dry_run(
 ) -> DryRun:
     """Each workload's first submission, as if it had the machine to itself."""
     settings, backend = choosing.configure(table)
-    ready = prepare(workloads, settings, backend, options, allow_loss=allow_loss)
+    given = unique_names(Workloads.of(workloads))
+    in_order(given)
+    ready = prepare(given, settings, backend, options, allow_loss=allow_loss)
     if nodes is None and settings.kind == "local":
         nodes = load_nodes("local", empty=empty)
     admission, warnings = None, ready.warnings
@@ -44,16 +47,26 @@ def dry_run(
             warnings = (*warnings, *nodes.warnings, *unchecked)
     submissions = []
     for number, workload in enumerate(ready, start=1):
-        work = work_for(number, replace(workload, env=tuple((k, MASK) for k, _ in workload.env)))
-        copies = (Attempt(work, copy, ticket="TICKET") for copy in range(work.total))
-        waiting = Waiting([(work, copies)], admission)
-        (batch,) = waiting.take(settings.max_tasks or backend.max_tasks, backend.batch, 1)
+        work = work_for(number, _masked(workload))
+        at_once = (workload.count or 0) // workload.gang
+        size = min(at_once, backend.batch, settings.max_tasks or backend.max_tasks)
+        batch = [Attempt(work, copy, ticket="TICKET") for copy in range(size)]
+        if admission:
+            admission.admit(batch[0], number, None)
+            admission.release(batch[0])
         submissions.append(Submission(workload.name, work.total, backend.preview(batch)))
-        for attempt in batch:
-            waiting.release(attempt)
     return DryRun(
         submissions=tuple(submissions),
         backend=settings.name,
         assumptions=ready.assumptions,
         warnings=warnings,
+    )
+
+
+def _masked(workload: Workload) -> Workload:
+    return replace(
+        workload,
+        env=tuple((name, MASK) for name, _ in workload.env),
+        steps=tuple(replace(step, env=dict.fromkeys(step.env, MASK)) for step in workload.steps),
+        inputs=tuple(replace(f, content=MASK) if f.content else f for f in workload.inputs),
     )

@@ -1,4 +1,4 @@
-"""What `run` returns, and what it tells a listener on the way."""
+"""What a run returns, and what it tells a listener on the way."""
 
 from pathlib import Path
 from typing import Literal
@@ -6,43 +6,61 @@ from typing import Literal
 from msgspec import Struct
 
 from fleetfit.model.notes import Note
-from fleetfit.systems.backend import State, log_stem
+
+TaskState = Literal[
+    "waiting", "running", "succeeded", "failed", "canceled", "preempted", "lost", "skipped"
+]
+UNENDED = ("waiting", "running")
 
 
-class Task(Struct, frozen=True, gc=False):
+class TaskResult(Struct, frozen=True, gc=False):
     """One copy of a workload, as its latest attempt left it."""
 
     workload: str
     copy: int
-    state: State  # in a result: succeeded, failed, canceled, preempted or lost
+    state: TaskState  # `waiting` and `running` only in an event, or from `status`
     exit_code: int | None = None  # 128 + N after signal N
     reason: str | None = None
     attempts: int = 0  # 0 if it was never submitted
     job_id: str | None = None  # the scheduler's
     devices: tuple[str, ...] = ()  # the ids that it was given, on local and docker
     folder: str = ""  # of its workload's logs
+    backend: str = ""
+    parameters: dict[str, str] = {}  # its combination of the matrix
+    seconds: float | None = None  # these three are None where the backend cannot tell
+    cpu_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+    cpu_millis: int | None = None  # these three are what it asked for
+    memory_bytes: int | None = None
+    gpu_millis: int = 0
+
+    def __hash__(self) -> int:
+        return hash((self.workload, self.copy, self.attempts, self.state))
 
     @property
     def stdout(self) -> Path | None:
-        return self._log("out")
+        return Path(f"{self.log_stem}.out") if self.attempts else None
 
     @property
     def stderr(self) -> Path | None:
-        return self._log("err")
+        return Path(f"{self.log_stem}.err") if self.attempts else None
 
-    def _log(self, suffix: str) -> Path | None:
-        stem = log_stem(self.folder, self.copy, self.attempts)
-        return Path(f"{stem}.{suffix}") if self.attempts else None
+    @property
+    def log_stem(self) -> str:
+        """The path of its logs, but for `.out` or `.err`."""
+        stem = f"{self.folder}/{self.copy}"
+        return stem if self.attempts == 1 else f"{stem}.{self.attempts}"
 
 
 class Run(Struct, frozen=True, kw_only=True):
-    """How each task ended."""
+    """How each task ended, or where it stands."""
 
-    tasks: tuple[Task, ...]  # by workload in input order, then by copy
-    backend: str
+    tasks: tuple[TaskResult, ...]  # by workload in input order, then by copy
+    backend: str  # or several, separated by commas
     folder: Path  # holds the ledger and the logs
     assumptions: tuple[Note, ...] = ()
     warnings: tuple[Note, ...] = ()
+    state: Literal["running", "ended", "cut-off"] = "ended"  # nothing drives one that is cut off
 
     @property
     def succeeded(self) -> bool:
@@ -60,7 +78,7 @@ class Event(Struct, frozen=True, gc=False):
     running: int = 0
     ended: int = 0
     unsuccessful: int = 0
-    task: Task | None = None  # submitted, started, retrying, ended
+    task: TaskResult | None = None  # submitted, started, retrying, ended
     message: str = ""  # notice: an outage, a pull, a stop
     run: Run | None = None  # opened, with no tasks yet; closed, even after an interrupt
 

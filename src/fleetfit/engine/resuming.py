@@ -1,94 +1,104 @@
-"""What a ledger says is left to do, and how each task ended."""
+"""Which earlier run is continued, and what its ledger says is left to do."""
 
+import os
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import NamedTuple
 
-from fleetfit.engine.board import as_task
-from fleetfit.engine.ledger import Ledger
-from fleetfit.engine.results import Task
+from fleetfit.engine.board import Entry
+from fleetfit.engine.folder import is_driven, runs_in, snapshot
+from fleetfit.engine.ledger import Entered, Ledger, digest_of
+from fleetfit.engine.reading import workloads_in
 from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
-from fleetfit.model.units import plural
+from fleetfit.model.program import Matrix
 from fleetfit.model.workload import Workload
-from fleetfit.systems.backend import UNDER_WAY, Attempt, Work
-
-_NOT_AGAIN = -1
+from fleetfit.systems.backend import UNDER_WAY, Attempt
 
 
-class Remainder:
-    """A run that was cut off goes on as if it had not been. A closed one retries its failures."""
+def origin_of(workload: Workload) -> str:
+    return workload.source.file if workload.source else workload.name
 
-    def __init__(self, ledger: Ledger, workloads: Sequence[Workload]) -> None:
-        self.works: list[tuple[Work, Iterator[Attempt]]] = []
-        self.unfinished: list[Workload] = []  # those with copies to submit
-        self.adopted: list[Attempt] = []
-        self.untidied: list[Attempt] = []  # ended, but the cut may have left their containers
-        self._was_cut_off = ledger.was_cut_off
-        self.ended = self.unsuccessful = 0
-        self.warnings: list[Note] = []
-        if not ledger.was_cut_off:
-            ledger.forget_failures()
-        for workload in workloads:
-            work, changed = ledger.enter(workload)
-            tries = {attempt.copy: self._sort(attempt) for attempt in ledger.attempts(work)}
-            kept = sum(number == _NOT_AGAIN for number in tries.values())
-            self.works.append((work, _attempts(work, tries)))
-            if kept < work.total:
-                self.unfinished.append(workload)
-            if changed and kept:
-                copies = plural(kept, "copy", "copies")
-                self.warnings.append(
-                    make_note(
-                        "run.environment-changed", workload.name, workload.source, copies=copies
-                    )
+
+def run_to_resume(series: Path, workloads: Sequence[Workload]) -> Path | None:
+    """The latest run of the same files. Work that no file holds must itself be the same."""
+    origins = {w.source.file for w in workloads if w.source}
+    files = {o for o in origins if os.path.isfile(o) and not o.startswith(("/dev/", "/proc/"))}
+    unfiled = [w for w in workloads if not (w.source and w.source.file in files)]
+    for folder in runs_in(series):
+        if not unfiled:
+            return folder
+        with suppress(Invalid, FileNotFoundError), snapshot(folder) as database:
+            (run_id,) = database.execute("SELECT id FROM run").fetchone()
+            listed = {each.name: each for each in workloads_in(database)}
+            if listed.keys() == {w.name for w in workloads} and all(
+                listed[w.name].digest == digest_of(run_id, w)
+                and (
+                    not listed[w.name].facts.kind or _extends(w.matrix, listed[w.name].facts.matrix)
                 )
-        if strays := ledger.count_under_way() - len(self.adopted):
-            raise Invalid(
-                f"the files no longer list {plural(strays, 'task')} that may still be running;"
-                " resume with the workloads and counts that the run began with"
-            )
+                for w in unfiled
+            ):
+                return folder
+    return None
 
-    def _sort(self, attempt: Attempt) -> int:
-        if self._was_cut_off and attempt.state not in UNDER_WAY:
-            self.untidied.append(attempt)
-        if attempt.state == "canceled":
-            return attempt.number
+
+class Kept(NamedTuple):
+    ended: list[Attempt]  # their ends stand
+    untidied: list[Attempt]  # ended, but a cut may have left their containers
+
+
+def restore(entry: Entry, entered: Entered, ledger: Ledger, *, anew: bool = False) -> Kept:
+    """Fill `entry` in from the ledger. With `anew`, no earlier end stands.
+
+    A run that was cut off goes on as if it had not been. A closed one has forgotten its failures.
+    """
+    kept = Kept([], [])
+    workload = entry.work.workload
+    for attempt in ledger.attempts(entry.work) if entered.known else ():
         if attempt.state in UNDER_WAY:
-            self.adopted.append(attempt)
+            entry.live[attempt.copy] = attempt
+            continue
+        if ledger.was_cut_off and attempt.number:
+            kept.untidied.append(attempt)
+        if anew or attempt.state in ("waiting", "canceled", "skipped") or not attempt.number:
+            entry.made[attempt.copy] = attempt
+            ledger.record(Attempt(attempt.work, attempt.copy, attempt.number, "waiting"))
         else:
-            self.ended += 1
-            self.unsuccessful += attempt.state != "succeeded"
-        return _NOT_AGAIN
+            kept.ended.append(attempt)
+            entry.ended[attempt.copy] = True
+            entry.left -= 1
+            entry.failed |= attempt.state != "succeeded"
+    if (kept.ended or entry.live) and not _extends(workload.matrix, entered.matrix):
+        raise Invalid(
+            f"{workload.name}: its matrix has changed, so the copies that have run would be taken"
+            " for other combinations; add values only at the end of its first name, or start anew",
+            workload.source,
+        )
+    return kept
 
 
-def _attempts(work: Work, tries: dict[int, int]) -> Iterator[Attempt]:
-    for copy in range(work.total):
-        if (made := tries.get(copy, 0)) != _NOT_AGAIN:
-            yield Attempt(work, copy, made + 1)
+def _extends(matrix: Matrix, earlier: Matrix) -> bool:
+    """Whether each copy that both have has the same parameters in both."""
+    if not (matrix and earlier):
+        return matrix == earlier
+    (name, values), (old_name, old_values) = matrix[0], earlier[0]
+    same_start = all(new == old for new, old in zip(values, old_values, strict=False))
+    return name == old_name and same_start and matrix[1:] == earlier[1:]
 
 
-def tasks_of(work: Work, ledger: Ledger) -> Iterator[Task]:
-    folder = f"{ledger.folder}/{work.folder}"
-    recorded = ledger.attempts(work)
-    attempt = next(recorded, None)
-    for copy in range(work.total):
-        if attempt and attempt.copy == copy:
-            yield as_task(attempt, folder)
-            attempt = next(recorded, None)
-        else:
-            yield Task(work.workload.name, copy, "canceled", reason="never started")
-
-
-def unfinished_business(folder: Path | None) -> Iterator[Note]:
+def unfinished_business(folder: Path) -> Iterator[Note]:
     """Warn before a new run if the last one of the same files may still have tasks going."""
-    if folder is None:
+    if is_driven(folder):
+        yield make_note("run.earlier-run-live", folder=folder)
         return
     try:
-        ledger = Ledger(folder)
-    except Invalid as error:
+        with snapshot(folder) as database:
+            query = "SELECT count(*) FROM tasks WHERE state IN (?, ?, ?)"
+            (left,) = database.execute(query, UNDER_WAY).fetchone()
+    except (Invalid, OSError) as error:
         yield make_note("run.earlier-run-unreadable", error=error)
         return
-    if left := ledger.count_under_way():
+    if left:
         yield make_note("run.earlier-run-unfinished", folder=folder, left=left)
-    ledger.close()

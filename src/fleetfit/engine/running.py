@@ -1,34 +1,28 @@
-"""`run_async`: from workloads to results."""
+"""`run_async`: all of some workloads through the engine, on one backend."""
 
-import asyncio
 import os
-import sqlite3
-from collections.abc import Awaitable, Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
-from msgspec.structs import replace
-
-from fleetfit.answers.place.nodes import Nodes, as_inventory
+from fleetfit.answers.place.nodes import Nodes
 from fleetfit.engine import choosing
-from fleetfit.engine.admission import Admission, the_machine
-from fleetfit.engine.board import Board, Listener, without_secrets
-from fleetfit.engine.driver import Driver
-from fleetfit.engine.ledger import Ledger, create, latest, series
+from fleetfit.engine.board import Entry, Listener, Listeners
+from fleetfit.engine.core import Core
+from fleetfit.engine.folder import create, runs_in, series
+from fleetfit.engine.ledger import Ledger
 from fleetfit.engine.preparing import prepare
 from fleetfit.engine.results import Event, Run
-from fleetfit.engine.resuming import Remainder, tasks_of, unfinished_business
-from fleetfit.engine.waiting import Waiting
-from fleetfit.model.errors import BackendError, Invalid
-from fleetfit.model.notes import Source
+from fleetfit.engine.resuming import origin_of, restore, run_to_resume, unfinished_business
+from fleetfit.engine.site import Choices, Site
+from fleetfit.explain import make_note
+from fleetfit.model.errors import Invalid
 from fleetfit.model.options import DEFAULT_OPTIONS, Options
+from fleetfit.model.order import in_order, without
 from fleetfit.model.units import plural
 from fleetfit.model.workload import Workload, Workloads
-from fleetfit.systems.backend import Away
-from fleetfit.systems.misfits import refuse_misfits
-
-T = TypeVar("T")
+from fleetfit.systems.names import unique_names
 
 
 async def run_async(
@@ -49,118 +43,81 @@ async def run_async(
     `on` is a kind of backend, or a table with the keys of one `[[backends]]` entry. The other
     keywords are the flags of those names. Canceling the call cancels all that it started.
     """
-    if retries < 0:
-        raise Invalid("retries cannot be negative")
-    if not isinstance(on, str | Mapping):
-        raise Invalid("on is a kind of backend, or a table with the keys of a [[backends]] entry")
-    given = Workloads.of(workloads)
-    settings, backend = choosing.configure(
-        choosing.table_for(on, []) if isinstance(on, str) else on
-    )
-    ready = prepare(given, settings, backend, options, allow_loss=allow_loss)
-    runs = series(given, settings.name, logs)
-    earlier = latest(runs)
-
-    def tell(message: str) -> None:
-        if on_event:
-            on_event(Event("notice", message=without_secrets(message, *ready)))
-
-    async def patiently(call: Callable[[], Awaitable[T]]) -> T:
-        for pause in range(settings.max_attempts - 1):
-            try:
-                return await call()
-            except Away as error:
-                tell(f"waiting: {error.message}")
-                await asyncio.sleep(min(2**pause, 30))
-        return await call()
+    site = Site(choosing.table_of(on), Choices.checked(nodes, empty, options, retries, allow_loss))
+    name, listeners = site.settings.name, Listeners([on_event] if on_event else [])
+    site.tell = lambda message: listeners.tell(Event("notice", message=message))
+    given = unique_names(Workloads.of(workloads))
+    if any(workload.after for workload in given):
+        in_order(given)
+    idle = {workload.name for workload in given if workload.count == 0}
+    busy = given.having(without(given, idle))
+    ready = prepare(busy, site.settings, site.backend, options, allow_loss=allow_loss)
+    runs = series(map(origin_of, given), name, logs)
 
     async with AsyncExitStack() as stack:
-        stack.push_async_callback(backend.close)
+        stack.push_async_callback(site.close)
 
-        def open_ledger(folder: Path) -> tuple[Ledger, Remainder]:
+        def enter(folder: Path) -> Core:
             stack.callback((ledger := Ledger(folder)).close)
-            return ledger, Remainder(ledger, ready)
-
-        if resume and earlier is None:
-            raise Invalid(
-                f"there is no run of these files on {settings.name} to resume in {runs.parent};"
-                " give the same files, --on and --logs as before"
-            )
-        resumed = open_ledger(earlier) if resume and earlier else None
-        to_start = resumed[1].unfinished if resumed else ready
-        warnings = [*ready.warnings, *(() if resume else unfinished_business(earlier))]
+            core = Core(ledger, listeners)
+            core.assumptions += ready.assumptions
+            core.warnings += ready.warnings
+            _enter(core, site, ready)
+            return core
 
         # Everything that can refuse the run comes before a new folder, which would be the latest.
-        found = None if nodes is None else as_inventory(nodes)
-        found = found or await patiently(lambda: backend.nodes(empty=empty))
-        admission = None
-        if found:
-            warnings += found.warnings
-            machines = found.machines
-            if backend.admits:
-                machines = (the_machine(found, resumed[1].adopted if resumed else ()),)
-                admission = Admission(machines[0], options)
-            unchecked = refuse_misfits(to_start, machines, options, settings.name)
-            warnings += unchecked if backend.admits else ()
-        await patiently(lambda: backend.connect(to_start, tell))
+        if resume:
+            core = enter(run_to_resume(runs, ready) or _nothing_to_resume(runs, name))
+            left = core.board.entries.values()
+            to_start = [entry.work.workload for entry in left if entry.left > len(entry.live)]
+            warnings = await site.check(to_start, [a for e in left for a in e.live.values()])
+        else:
+            warnings = [note for last in runs_in(runs)[:1] for note in unfinished_business(last)]
+            warnings += await site.check(ready)
+            core = enter(create(runs))
+        core.warnings += warnings
 
-        ledger, left = resumed or open_ledger(create(runs))
-        ledger.mark(closed=False)
-        if settings.kind != "local":
-            ledger.outlast_power_cuts()
-        for work, _ in left.works:
-            (ledger.folder / work.folder).mkdir(exist_ok=True)
-        await patiently(lambda: backend.begin(ledger.run_id, ledger.folder, left.adopted))
+        board = core.board
+        entries = {entry.work.workload.name: entry for entry in board.entries.values()}
+        await core.start(site)
+        await site.accept(board, list(entries.values()))
+        core.open(name)
+        for entry in entries.values():
+            board.link(entry, [entries[earlier] for earlier in entry.work.workload.after])
+        for entry in entries.values():
+            board.unblock(entry)
+        core.drive(site)
+        return await core.finish(name)
 
-        board = Board(ready, ledger, Waiting(left.works, admission), on_event, retries)
-        board.ended, board.unsuccessful = left.ended, left.unsuccessful
-        for attempt in left.adopted:
-            board.adopt(attempt)
-        opened = Run(
-            tasks=(),
-            backend=settings.name,
-            folder=ledger.folder,
-            assumptions=ready.assumptions,
-            warnings=(*warnings, *left.warnings),
+
+def _enter(core: Core, site: Site, workloads: Sequence[Workload]) -> None:
+    """Put the workloads on the board, each as far as the ledger says that it has come."""
+    board, ledger = core.board, core.board.ledger
+    adopted = 0
+    ledger.unlist_all()
+    for workload in workloads:
+        entered = ledger.enter(workload, site.settings)
+        entry = Entry(entered.work, site.join(board))
+        kept = restore(entry, entered, ledger)
+        board.add(entry)
+        board.unsuccessful += sum(attempt.state != "succeeded" for attempt in kept.ended)
+        site.untidied += kept.untidied
+        adopted += len(entry.live)
+        if entered.changed and (count := len(kept.ended) + len(entry.live)):
+            copies = plural(count, "copy", "copies")
+            core.warnings.append(
+                make_note("run.environment-changed", workload.name, workload.source, copies=copies)
+            )
+    if strays := ledger.count_under_way() - adopted:
+        raise Invalid(
+            f"the files no longer list {plural(strays, 'task')} that may still be running;"
+            " resume with the workloads and counts that the run began with"
         )
-        board.emit("opened", run=opened)
-        max_tasks = settings.max_tasks or backend.max_tasks
-        await _see_through(Driver(board, backend, max_tasks, left.untidied), board)
-        ledger.mark(closed=True)
-        tasks = (task for work, _ in left.works for task in tasks_of(work, ledger))
-        result = replace(opened, tasks=tuple(tasks))
-        board.emit("closed", run=result)
-        if board.failure:
-            raise board.failure
-        return result
 
 
-async def _see_through(driver: Driver, board: Board) -> None:
-    """Drive the run until nothing is under way, whether it ends or is canceled."""
-    driving = asyncio.create_task(driver.drive())
-    while not driving.done():
-        try:
-            await asyncio.wait([driving])
-        except asyncio.CancelledError as interrupt:
-            if not board.stopping:
-                board.failure = interrupt
-                driver.stop()
-                continue
-            driving.cancel()
-            await asyncio.wait([driving])
-            await driver.abandon()
-            board.emit("notice", message=_left_behind(board))
-            raise
-    try:
-        driving.result()
-    except BackendError as error:
-        board.ledger.commit()
-        said = without_secrets(error.message, *board.workloads)
-        raise BackendError(f"{said}\n{_left_behind(board)}") from None
-    except sqlite3.Error as error:
-        message = f"cannot write the ledger: {error}\n{_left_behind(board)}"
-        raise Invalid(message, Source(str(board.ledger.folder))) from None
-
-
-def _left_behind(board: Board) -> str:
-    return f"{plural(board.under_way, 'task')} may still be under way; --resume finds them again"
+def _nothing_to_resume(runs: Path, backend: str) -> Path:
+    what, advice = "these files", "give the same files, --on and --logs as before"
+    if runs_in(runs):
+        what = "this work"
+        advice = "what no file holds resumes only a run with the same names, commands and values"
+    raise Invalid(f"there is no run of {what} on {backend} to resume in {runs.parent}; {advice}")

@@ -1,60 +1,75 @@
 """The tasks that are still to be submitted, and which of them go next."""
 
 from collections import deque
-from collections.abc import Hashable, Iterable, Iterator
+from collections.abc import Hashable
 from heapq import heappop, heappush
+from typing import TYPE_CHECKING
 
 from fleetfit.engine.admission import Admission
 from fleetfit.match.sizing import need_of
 from fleetfit.systems.backend import Attempt, Work
 
+if TYPE_CHECKING:
+    from fleetfit.engine.board import Entry
+
 MOST_PASSED = 64  # unlike needs that may be passed over at once, which bounds the time of a turn
 
 
 class _Backlog:
-    """One workload's copies. They are made as they are needed, so a million cost nothing."""
+    """One workload's copies. They are made as they are needed, so a million cost little."""
 
-    def __init__(
-        self, work: Work, fresh: Iterator[Attempt], need: Hashable, lane: list[int]
-    ) -> None:
-        self.free = (work.workload.count or 0) // work.workload.gang  # how many more at once
-        self.next: deque[Attempt] = deque()
-        self.need, self.lane = need, lane
+    __slots__ = ("again", "entry", "free", "fresh", "in_lane", "lane", "need", "next")
+
+    def __init__(self, entry: "Entry", need: Hashable, lane: list[int]) -> None:
+        workload = entry.work.workload
+        self.entry, self.need, self.lane = entry, need, lane
+        self.free = (workload.count or 0) // workload.gang  # how many more at once
+        self.next: Attempt | None = None
+        self.again: deque[int] | None = None  # copies that go before the fresh ones
+        self.fresh = 0  # the first copy that has not had its turn
         self.in_lane = False
-        self._fresh = fresh
 
-    def ready(self) -> bool:
-        if not self.next and (attempt := next(self._fresh, None)):
-            self.next.append(attempt)
-        return self.free > 0 and bool(self.next)
+    def ready(self) -> Attempt | None:
+        """The attempt that may start next."""
+        entry = self.entry
+        if self.free <= 0 or entry.blockers:
+            return None
+        while not self.next or entry.ended[self.next.copy] or self.next.copy in entry.live:
+            if self.again:
+                self.next = entry.attempt(self.again.popleft())
+            elif self.fresh < len(entry.ended):
+                self.next, self.fresh = entry.attempt(self.fresh), self.fresh + 1
+            else:
+                self.next = None
+                break
+        return self.next
 
 
 class Waiting:
     """First come, first served. Workloads of equal need share a lane, and wait as one."""
 
-    def __init__(
-        self, works: Iterable[tuple[Work, Iterator[Attempt]]], admission: Admission | None
-    ) -> None:
-        self._admission = admission
+    def __init__(self, admission: Admission | None) -> None:
+        self.admission = admission
+        self.first: Attempt | None = None  # the one that found no room in the last turn
         self._backlogs: list[_Backlog] = []
-        self._places: dict[int, int] = {}  # by the work's number
+        self._places: dict[Entry, int] = {}
         self._heads: list[int] = []  # a heap of the first place in each lane, and some stale ones
-        lanes: dict[Hashable, list[int]] = {}
-        for place, (work, fresh) in enumerate(works):
-            workload = work.workload
-            need = admission and (need_of(workload), workload.max_per_machine and place)
-            self._backlogs.append(_Backlog(work, fresh, need, lanes.setdefault(need, [])))
-            self._places[work.number] = place
-            self._line_up(place)
+        self._lanes: dict[Hashable, list[int]] = {}
 
     def __bool__(self) -> bool:
-        """Whether any task may be left, other than those that wait for their own workload's."""
+        """Whether any task may be left, other than those that wait for other tasks."""
         return bool(self._heads)
+
+    def add(self, entry: "Entry") -> None:
+        """Give it its place in line, which it keeps while it waits for other workloads."""
+        place = self._places[entry] = len(self._backlogs)
+        need = self._need(entry.work, place)
+        self._backlogs.append(_Backlog(entry, need, self._lanes.setdefault(need, [])))
 
     def take(self, most: int, batch: int, most_batches: int) -> list[list[Attempt]]:
         """Up to `most` attempts that may start now, grouped for submission."""
         batches: list[list[Attempt]] = []
-        first: Attempt | None = None
+        self.first = None
         passed: set[int] = set()
         while self._heads and most > 0 and len(passed) < MOST_PASSED:
             place = self._heads[0]
@@ -62,21 +77,22 @@ class Waiting:
             if place in passed or backlog.lane[:1] != [place]:
                 heappop(self._heads)
                 continue
-            if not backlog.ready():
+            if not (attempt := backlog.ready()):
                 heappop(self._heads)
                 self._leave_lane(backlog)
                 continue
-            attempt = backlog.next[0]
             joins = bool(batches) and _joins(attempt, batches[-1], batch)
             if not joins and len(batches) == most_batches:
                 break
-            if self._admission and not self._admission.admit(attempt, backlog.need, first):
-                first = first or attempt
+            need = self._need(attempt.work, place) if attempt.work.grown else backlog.need
+            if self.admission and not self.admission.admit(attempt, need, self.first):
+                self.first = self.first or attempt
                 passed.add(place)
                 continue
             if not joins:
                 batches.append([])
-            batches[-1].append(backlog.next.popleft())
+            batches[-1].append(attempt)
+            backlog.next = None
             backlog.free -= 1
             most -= 1
         for place in passed:
@@ -84,30 +100,35 @@ class Waiting:
                 heappush(self._heads, place)
         return batches
 
-    def adopt(self, attempt: Attempt) -> None:
+    def adopt(self, entry: "Entry", attempt: Attempt) -> None:
         """Count an attempt that is under way already."""
-        self._backlogs[self._places[attempt.work.number]].free -= 1
-        if self._admission:
-            self._admission.adopt(attempt)
+        self._backlogs[self._places[entry]].free -= 1
+        if self.admission:
+            self.admission.adopt(attempt)
 
-    def release(self, attempt: Attempt, again: Attempt | None = None) -> None:
-        """`attempt` holds nothing any more. `again` goes before its workload's new copies."""
-        place = self._places[attempt.work.number]
-        backlog = self._backlogs[place]
+    def release(self, entry: "Entry", attempt: Attempt, *, again: bool = False) -> None:
+        """`attempt` holds nothing any more. With `again`, its copy goes before the fresh ones."""
+        backlog = self._backlogs[self._places[entry]]
         backlog.free += 1
-        if again:
-            backlog.next.append(again)
-        if self._admission:
-            self._admission.release(attempt)
-        self._line_up(place)
+        if again and attempt.copy < backlog.fresh:
+            backlog.again = backlog.again or deque()
+            backlog.again.append(attempt.copy)
+        if self.admission:
+            self.admission.release(attempt)
+        self.line_up(entry)
 
-    def _line_up(self, place: int) -> None:
+    def line_up(self, entry: "Entry") -> None:
+        place = self._places[entry]
         backlog = self._backlogs[place]
         if not backlog.in_lane and backlog.ready():
             backlog.in_lane = True
             heappush(backlog.lane, place)
             if backlog.lane[0] == place:
                 heappush(self._heads, place)
+
+    def _need(self, work: Work, place: int) -> Hashable:
+        workload = work.workload
+        return self.admission and (need_of(workload), workload.max_per_machine and place)
 
     def _leave_lane(self, backlog: _Backlog) -> None:
         backlog.in_lane = False

@@ -8,6 +8,7 @@ WORDS = {
     "environment-changed": (
         "its command or env has changed, but --resume keeps {copies} of the old one"
     ),
+    "earlier-run-live": "this is a new run, beside the one in {folder}, which is still going",
     "earlier-run-unreadable": "this is a new run, beside an earlier one: {error}",
     "earlier-run-unfinished": (
         "the run in {folder} was cut off with {left:#task} under way, and this is a new one; "

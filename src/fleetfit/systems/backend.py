@@ -3,23 +3,33 @@
 Such a module has two names: `Settings`, the keys of its `[[backends]]` table, and `create`, which
 makes a `Backend` of them. The engine decides what starts when, keeps the ledger, enforces time
 limits and retries. A backend only talks to its scheduler.
+
+The module of a backend that `admits` has a third name, by which other runs learn which tasks of a
+killed one still hold their room. `where` is from `whereabouts`, and the keys from `claim_key`:
+
+    def still_running(where: str, keys: set[str]) -> set[str]
 """
 
 import asyncio
+import platform
 from abc import ABC, abstractmethod
 from collections.abc import Awaitable, Callable, Iterable, Sequence
+from contextlib import suppress
+from datetime import datetime
+from functools import cache
 from pathlib import Path
-from typing import Annotated, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 from msgspec import Meta, Struct
-from msgspec.structs import replace
+from msgspec.structs import astuple, fields, replace
 
 from fleetfit.answers.place.results import GivenDevices
 from fleetfit.model.devices import GPU, MIG, DeviceRequest, parse_device_count, split_name
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.machine import Inventory
+from fleetfit.model.program import filled, parameters_of
 from fleetfit.model.resources import Resources
-from fleetfit.model.units import parse_cpus, parse_size
+from fleetfit.model.units import MAX_BYTES, parse_cpus, parse_size
 from fleetfit.model.workload import Workload
 from fleetfit.systems.features import PROGRAM, STAGING, F, Feature
 from fleetfit.systems.target import RenderNotes
@@ -29,10 +39,20 @@ R = TypeVar("R")
 
 # In their order: news of an earlier state never moves an attempt back.
 State = Literal[
-    "submitting", "queued", "running", "succeeded", "failed", "canceled", "preempted", "lost"
+    "waiting",
+    "submitting",
+    "queued",
+    "running",
+    "succeeded",
+    "failed",
+    "canceled",
+    "preempted",
+    "lost",
+    "skipped",
 ]
 UNDER_WAY = ("submitting", "queued", "running")
 COPY_VARIABLE = "FLEETFIT_COPY"
+OUT_OF_MEMORY = "ran out of memory"  # the reason by which the engine knows such a kill
 GRACE_SECONDS = 5  # between asking a task to stop and making it
 
 Positive = Annotated[int, Meta(ge=1)]
@@ -57,6 +77,16 @@ class Work(Struct, frozen=True):
     number: int  # the same after a resume
     workload: Workload  # with every layer of defaults
     folder: str  # of its logs, within the run's
+    grown: bool = False  # it has more memory than was stated, after it ran out
+
+    def with_memory(self, size: int) -> "Work":
+        """The same with `size` as its need, and any limit raised in proportion."""
+        asked = self.workload.resources
+        limit = asked.memory_limit_bytes
+        if limit:
+            limit = min(max(limit * size // (asked.memory_need or size), size), MAX_BYTES)
+        resources = replace(asked, memory_bytes=size, memory_limit_bytes=limit)
+        return replace(self, workload=replace(self.workload, resources=resources), grown=True)
 
     @property
     def total(self) -> int:
@@ -66,6 +96,22 @@ class Work(Struct, frozen=True):
 def count_tasks(workload: Workload) -> int:
     """A multi-node job is one task."""
     return (workload.total or workload.count) // workload.gang if workload.count else 0
+
+
+class Use(Struct, frozen=True, gc=False):
+    """What an attempt used. None is what the backend cannot tell."""
+
+    seconds: float | None = None
+    cpu_seconds: float | None = None
+    peak_memory_bytes: int | None = None
+
+
+def seconds_between(start: str | None, end: str | None) -> float | None:
+    """From two RFC 3339 times, as a server gives them."""
+    with suppress(TypeError, ValueError):
+        span = datetime.fromisoformat(end or "") - datetime.fromisoformat(start or "")
+        return span.total_seconds() if span.days >= 0 else None
+    return None
 
 
 class Attempt(Struct, eq=False, gc=False):
@@ -82,6 +128,7 @@ class Attempt(Struct, eq=False, gc=False):
     exit_code: int | None = None
     reason: str | None = None
     cancels: int = 0  # how many calls of `cancel` have gone through
+    use: Use = Use()
 
     @property
     def stem(self) -> str:
@@ -91,7 +138,29 @@ class Attempt(Struct, eq=False, gc=False):
     def workload(self) -> Workload:
         """The workload as this copy sees it."""
         whole = self.work.workload
+        if whole.matrix:
+            whole = _with_parameters(whole, parameters_of(whole.matrix, self.copy))
         return replace(whole, env=(*whole.env, (COPY_VARIABLE, str(self.copy))))
+
+
+def _with_parameters(workload: Workload, parameters: dict[str, str]) -> Workload:
+    """Each value is a variable, and stands for `{NAME}` in its commands, variables and paths."""
+
+    def fill(value: Any) -> Any:
+        if isinstance(value, str):
+            return filled(value, parameters)
+        if isinstance(value, tuple | list):
+            return tuple(map(fill, value))
+        if isinstance(value, dict):
+            return {name: fill(text) for name, text in value.items()}
+        if isinstance(value, Struct):
+            return type(value)(*map(fill, astuple(value)))
+        return value
+
+    keys = "entrypoint", "command", "workdir", "inputs", "outputs", "steps", "scratch"
+    env = fill(dict(workload.env)) | parameters
+    program = {key: fill(getattr(workload, key)) for key in keys}
+    return replace(workload, **program, env=tuple(env.items()), matrix=())
 
 
 def log_stem(folder: str, copy: int, attempt: int) -> str:
@@ -107,6 +176,7 @@ class Status(Struct, frozen=True, gc=False):
     reason: str | None = None
     handle: str | None = None
     elapsed: float | None = None  # seconds that it has run, where the scheduler counts them
+    use: Use = Use()  # of one that has ended
 
 
 News = dict[Attempt, Status]
@@ -117,7 +187,10 @@ def exited(code: int, reason: str | None = None) -> Status:
 
 
 class Backend(ABC):
-    """`review`, `connect` and `begin` are called once and in that order, and `close` last."""
+    """`review` and `connect` see work before it is submitted, and may be called again for more.
+
+    `begin` is called once, after the first `connect`, and `close` last.
+    """
 
     max_tasks: int  # under way at once, unless the settings say
     interval: float  # seconds between polls
@@ -125,11 +198,20 @@ class Backend(ABC):
     concurrency = 1  # calls of `submit` or `find` at once
     admits = False  # it is one machine, whose room the engine gives out
     assumes_disk = False  # it must state a disk, so it gets the built-in one
+    steps_need_driver = False  # `poll` starts each further step, and collects the outputs
+    most_memory: int | None = None  # of one task, where `connect` learns it and `nodes` cannot
+    misfit_advice = ""  # follows the refusal of a task that fits on none of `nodes`
 
     def __init__(self) -> None:
         self.run_id = "RUN"
         self.folder = Path("RUN")
-        self.wake = asyncio.Event()  # set it for a poll at once
+        self.wake = asyncio.Event()  # ends the driver's sleep
+        self.has_news = False
+
+    def ring(self) -> None:
+        """Ask for a poll at once."""
+        self.has_news = True
+        self.wake.set()
 
     @abstractmethod
     def review(self, workload: Workload, notes: RenderNotes) -> None:
@@ -147,9 +229,12 @@ class Backend(ABC):
     async def connect(self, workloads: Sequence[Workload], tell: Callable[[str], None]) -> None:
         """Make first contact and get ready. Raise `NoFit` for what the scheduler would refuse."""
 
-    async def begin(self, run_id: str, folder: Path, adopted: Sequence[Attempt]) -> None:
-        """`adopted` were under way when the run was cut off."""
+    async def begin(self, run_id: str, folder: Path) -> None:
+        """Join the run. If it was cut off, some of its tasks are under way already."""
         self.run_id, self.folder = run_id, folder
+
+    async def make_folders(self, works: Sequence[Work]) -> None:  # noqa: B027
+        """Give their logs a place, where that is not in the run's folder."""
 
     @abstractmethod
     async def submit(self, attempts: Sequence[Attempt]) -> News:
@@ -168,7 +253,7 @@ class Backend(ABC):
         """Called again after each grace period, until `poll` reports the end."""
 
     async def logs(self, attempts: Sequence[Attempt]) -> None:  # noqa: B027
-        """Bring the output of ended attempts to their log files."""
+        """Bring the output of attempts, ended or not, to their log files."""
 
     async def release(self, attempts: Sequence[Attempt]) -> None:  # noqa: B027
         """Their ends are in the ledger, so the scheduler may forget them. A resume repeats it."""
@@ -180,12 +265,32 @@ class Backend(ABC):
         """Unique among all runs, and the same if the attempt has to be sent again."""
         return f"fleetfit-{self.run_id}-{attempt.work.number}-{attempt.copy}-{attempt.number}"
 
+    def seen_by(self, attempt: Attempt) -> Workload:
+        """The workload as one attempt sees it. A batch script gets ids to name its files by."""
+        workload = attempt.workload
+        if workload.system != "sbatch":
+            return workload
+        array = f"{int(self.run_id[:6], 36)}{attempt.work.number}"
+        ids = dict.fromkeys(("SLURM_JOB_ID", "SLURM_JOBID"), f"{array}{attempt.copy:07}")
+        ids |= {"SLURM_ARRAY_JOB_ID": array} if attempt.work.workload.matrix else {}
+        return replace(workload, env=(*ids.items(), *workload.env))
+
+    async def host_name(self) -> str:
+        """Of the machine of a backend that `admits`. Runs on one machine share its room."""
+        return platform.node()
+
+    def whereabouts(self) -> str:
+        return str(self.folder)
+
+    def claim_key(self, attempt: Attempt) -> str:
+        return self.name_of(attempt)
+
     def log(self, attempt: Attempt, suffix: str) -> str:
         return f"{self.folder}/{attempt.stem}.{suffix}"
 
 
 def need_command(workload: Workload) -> None:
-    if not workload.argv:
+    if not (workload.argv or workload.steps):
         advice = f"give it one with --set '{workload.name}.command=COMMAND'"
         raise Invalid(f"{workload.name} has no command; {advice}", workload.source)
 
@@ -246,6 +351,17 @@ class Common(Table, frozen=True, kw_only=True):
     max_tasks: Positive | None = None
     max_attempts: Positive = 4  # at first contact; once the run has begun there is no limit
     defaults: Defaults = Defaults()
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether the kind's name alone would reach the same scheduler."""
+        return all(getattr(self, name) == usual for name, usual in _own_defaults(type(self)))
+
+
+@cache
+def _own_defaults(settings: type[Common]) -> list[tuple[str, object]]:
+    own = (field for field in fields(settings) if field.name not in Common.__struct_fields__)
+    return [(field.name, field.default) for field in own]
 
 
 def _read(key: str, figure: Figure, parse: Callable[[str], int], unit: str = "") -> int | None:

@@ -71,6 +71,7 @@ BACKENDS = {
     "slurm": "slurm.backend",
     "command": "template.backend",
     "tes": "tes.backend",
+    "kubernetes": "kubernetes.backend",
 }
 
 

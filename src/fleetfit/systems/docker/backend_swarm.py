@@ -13,7 +13,17 @@ from fleetfit.model.errors import BackendError
 from fleetfit.model.options import DEFAULT_OPTIONS
 from fleetfit.model.resources import Resources
 from fleetfit.model.workload import Workload
-from fleetfit.systems.backend import GRACE_SECONDS, Attempt, Backend, News, Status, exited
+from fleetfit.systems.backend import (
+    GRACE_SECONDS,
+    OUT_OF_MEMORY,
+    Attempt,
+    Backend,
+    News,
+    Status,
+    Use,
+    exited,
+    seconds_between,
+)
 from fleetfit.systems.docker.backend_base import CONFLICT, DockerBackend, DockerSettings, Refused
 from fleetfit.systems.docker.nodes import live
 from fleetfit.systems.docker.render_swarm import service
@@ -45,7 +55,9 @@ class Services(DockerBackend):
         self._options = RenderOptions(gpu_kind=settings.swarm_gpu_kind)
 
     def review(self, workload: Workload, notes: RenderNotes) -> None:
-        service(workload, self._options, notes, "task")
+        service(
+            replace(workload, image=workload.all_steps()[0].image), self._options, notes, "task"
+        )
         if (workload.max_per_machine or workload.count or 0) < (workload.count or 0):
             notes.lose(workload, F.SPREAD, "each copy is a service of its own")
         account_for(workload, "swarm", self._options, notes)
@@ -86,7 +98,25 @@ class Services(DockerBackend):
         tasks = await self.call(lambda client: client.tasks(self.ours))
         existing = {found["ID"] for found in services}
         first = {t["ServiceID"]: t for t in sorted(tasks, key=_created, reverse=True)}
-        return {a: self._status(a, first.get(a.handle), a.handle in existing) for a in attempts}
+        news = {a: self._status(a, first.get(a.handle), a.handle in existing) for a in attempts}
+
+        def look_closer(client: Any, attempt: Attempt) -> None:
+            """Only the container knows its times and a kill for memory, if it is on this node."""
+            if (
+                name := first[attempt.handle]["Status"]
+                .get("ContainerStatus", {})
+                .get("ContainerID")
+            ):
+                state, now = client.inspect_container(name)["State"], news[attempt]
+                use = Use(seconds_between(state["StartedAt"], state["FinishedAt"]))
+                starved = state["OOMKilled"] and now.state == "failed"
+                news[attempt] = replace(
+                    now, reason=OUT_OF_MEMORY if starved else now.reason, use=use
+                )
+
+        ended = [attempt for attempt, now in news.items() if now.state in ("succeeded", "failed")]
+        await self.for_each(look_closer, ended)
+        return news
 
     async def cancel(self, attempts: Sequence[Attempt]) -> None:
         """Only removal stops a service, and its logs go with it."""
@@ -132,7 +162,7 @@ class Services(DockerBackend):
         return Status("lost", reason="its node is gone" if exists else "its service was removed")
 
     def _body(self, attempt: Attempt) -> dict[str, Any]:
-        one = replace(attempt.workload, count=1, total=None, max_per_machine=None)
+        one = replace(self.seen_by(attempt), count=1, total=None, max_per_machine=None)
         body = service(one, self._options, RenderNotes(), self.name_of(attempt))
         body["TaskTemplate"]["ContainerSpec"]["StopGracePeriod"] = GRACE_SECONDS * 10**9
         # Not as a job: removing one leaves its container running, on Docker 20.10 at least.

@@ -9,17 +9,14 @@ import signal
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.machine import Inventory
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import (
     ADMITTED,
-    COPY_VARIABLE,
     DEVICES_VARIABLE,
     GRACE_SECONDS,
     Attempt,
@@ -35,20 +32,28 @@ from fleetfit.systems.backend import (
 )
 from fleetfit.systems.features import PROGRAM
 from fleetfit.systems.local import keeper
-from fleetfit.systems.local.journal import Journal, Process
+from fleetfit.systems.local.journal import LOST, RUNNING, Journal, Journals
 from fleetfit.systems.local.nodes import live
 from fleetfit.systems.reader import ReadOptions
+from fleetfit.systems.shell.staging import as_script
 from fleetfit.systems.target import RenderNotes
 
 Settings = Common
 _VISIBLE = {"CUDA_VISIBLE_DEVICES": "nvidia", "ROCR_VISIBLE_DEVICES": "amd"}
 _KEEPS = ADMITTED | PROGRAM
-_RUNNING = Status("running")
-_LOST = Status("lost", reason="its keeper was killed, or the machine restarted")
+_OUR_JOURNALS: set[Path] = set()  # one engine may have several local backends
 
 
 def create(settings: Settings) -> Backend:
     return Local()
+
+
+def still_running(where: str, keys: set[str]) -> set[str]:
+    with closing(Journals(Path(where))) as journals:
+        journals.read()
+        may_start = not all(journal.closed for journal in journals.all)
+        known = journals.processes
+        return {key for key in keys if (known[key].is_running() if key in known else may_start)}
 
 
 class Local(Backend):
@@ -58,22 +63,22 @@ class Local(Backend):
 
     def __init__(self) -> None:
         super().__init__()
-        self._processes: dict[str, Process] = {}  # by ticket
-        self._journals: list[Journal] = []  # the last is of this process's keeper
+        self._sent: set[str] = set()  # the tickets that went to this process's keeper
         self._keeper: subprocess.Popen[bytes] | None = None
         self._here = os.getcwd()
 
     def review(self, workload: Workload, notes: RenderNotes) -> None:
+        need_command(workload)
+        workload = as_script(workload, notes)
         if workload.image:
             message = "has an image, which the local backend cannot run; use --on docker"
             raise Invalid(f"{workload.name} {message}", workload.source)
-        need_command(workload)
         warn_of_replaced(workload, _VISIBLE, notes)
         notes.lose_all_but(workload, _KEEPS)
 
     def preview(self, attempts: Sequence[Attempt]) -> str:
-        workload = attempts[0].work.workload
-        variables = (f"{name}={value}" for name, value in _environment(attempts[0]).items())
+        workload, env = self._program(attempts[0])
+        variables = (f"{name}={value}" for name, value in env.items())
         change = f"cd {shlex.quote(workload.workdir)} && " if workload.workdir else ""
         return change + shlex.join(("env", *variables, *workload.argv))
 
@@ -83,11 +88,11 @@ class Local(Backend):
     async def connect(self, workloads: Sequence[Workload], tell: Callable[[str], None]) -> None:
         """There is no one to contact."""
 
-    async def begin(self, run_id: str, folder: Path, adopted: Sequence[Attempt]) -> None:
-        await super().begin(run_id, folder, adopted)
-        self._processes = {attempt.ticket: Process(adopted=True) for attempt in adopted}
-        earlier = list(folder.glob("keeper-*.journal"))
-        path = folder / f"keeper-{len(earlier) + 1}.journal"
+    async def begin(self, run_id: str, folder: Path) -> None:
+        await super().begin(run_id, folder)
+        self._journals = Journals(folder, but=_OUR_JOURNALS)
+        self._earlier, self._processes = self._journals.all[:], self._journals.processes
+        path = folder / f"keeper-{len(list(folder.glob('keeper-*.journal'))) + 1}.journal"
         with path.open("ab") as journal:
             fcntl.flock(journal, fcntl.LOCK_EX)
             arguments = keeper.__file__, str(journal.fileno()), str(GRACE_SECONDS)
@@ -99,16 +104,18 @@ class Local(Backend):
                 pass_fds=(journal.fileno(),),
                 start_new_session=True,
             )
-        self._journals = [Journal(each) for each in (*(earlier if adopted else ()), path)]
+        self._own = Journal(path)
+        self._journals.all.append(self._own)
+        _OUR_JOURNALS.add(path)
         assert self._keeper.stdin and self._keeper.stdout
         self._requests, self._bell = self._keeper.stdin, self._keeper.stdout
         asyncio.get_running_loop().add_reader(self._bell, self._hear)
 
     async def submit(self, attempts: Sequence[Attempt]) -> News:
         (attempt,) = attempts
-        workload = attempt.work.workload
+        workload, variables = self._program(attempt)
         argv = [word.encode() for word in workload.argv]
-        env = {name.encode(): value.encode() for name, value in _environment(attempt).items()}
+        env = {name.encode(): value.encode() for name, value in variables.items()}
         folder = self._here
         if workload.workdir:
             folder = os.path.join(folder, workload.workdir)
@@ -119,38 +126,42 @@ class Local(Backend):
             self._requests.flush()
         except BrokenPipeError:
             raise BackendError("the process that keeps the local tasks was killed") from None
-        self._processes[attempt.ticket] = Process()
+        self._sent.add(attempt.ticket)
         return {attempt: Status("running", handle=attempt.ticket)}
 
     async def find(self, attempts: Sequence[Attempt]) -> News:
         (attempt,) = attempts
-        self._read()
+        self._journals.read()
         if self._processes[attempt.ticket].journal:
             return {attempt: Status("running", handle=attempt.ticket)}
-        if not all(journal.closed for journal in self._journals[:-1]):
+        if not all(journal.closed for journal in self._earlier):
             raise Away("the earlier run is still starting tasks")
-        return {attempt: _LOST} if os.path.exists(self.log(attempt, "out")) else {}
+        return {attempt: LOST} if os.path.exists(self.log(attempt, "out")) else {}
 
     async def poll(self, attempts: Sequence[Attempt]) -> News:
-        self._read()
-        return {attempt: self._status(self._processes[attempt.ticket]) for attempt in attempts}
+        self._journals.read()
+        return {attempt: self._status(attempt.ticket) for attempt in attempts}
 
     async def cancel(self, attempts: Sequence[Attempt]) -> None:
         processes = [self._processes[attempt.ticket] for attempt in attempts]
-        self._read()
+        self._journals.read()
         for _ in range(100 * GRACE_SECONDS):
-            if all(process.journal for process in processes) or not self._journals[-1].kept:
+            if all(process.journal for process in processes) or not self._own.kept:
                 break
             await asyncio.sleep(0.01)  # the keeper has yet to start some
-            self._read()
-        for attempt, process in zip(attempts, processes, strict=True):
-            if process.is_running():
-                number = signal.SIGKILL if attempt.cancels else signal.SIGTERM
-                process.signalled |= keeper.signal_group(process.pid, number)
+            self._journals.read()
+        running = {a: p for a, p in zip(attempts, processes, strict=True) if p.is_running()}
+        for journal in self._journals.all:
+            if tickets := [a.ticket for a, p in running.items() if p.journal is journal]:
+                journal.note_signals(tickets)
+        for attempt, process in running.items():
+            keeper.signal_group(process.pid, signal.SIGKILL if attempt.cancels else signal.SIGTERM)
+            process.signalled |= not (process.journal and process.journal.kept)
 
     async def release(self, attempts: Sequence[Attempt]) -> None:
         for attempt in attempts:
             self._processes.pop(attempt.ticket, None)
+            self._sent.discard(attempt.ticket)
 
     async def close(self) -> None:
         if self._keeper:
@@ -160,34 +171,34 @@ class Local(Backend):
                 self._requests.close()
             with suppress(subprocess.TimeoutExpired):  # it stays for as long as any task does
                 self._keeper.wait(0.2)
-        for journal in self._journals:
-            journal.close()
+            _OUR_JOURNALS.discard(self._own.path)
+            self._journals.close()
+
+    def claim_key(self, attempt: Attempt) -> str:
+        return attempt.ticket
 
     def _hear(self) -> None:
         if not os.read(self._bell.fileno(), 4096):
             asyncio.get_running_loop().remove_reader(self._bell)
-        self.wake.set()
+        self.ring()
 
-    def _read(self) -> None:
-        for journal in self._journals:
-            journal.read(self._processes)
+    def _status(self, ticket: str) -> Status:
+        if (process := self._processes[ticket]).journal:
+            return process.status()
+        keepers = [self._own] if ticket in self._sent else self._earlier
+        return LOST if all(journal.closed for journal in keepers) else RUNNING
 
-    def _status(self, process: Process) -> Status:
-        if process.ending:
-            return (
-                replace(process.ending, state="canceled") if process.signalled else process.ending
-            )
-        if process.journal:
-            return _RUNNING if process.is_running() else _LOST
-        keepers = self._journals[:-1] if process.adopted else self._journals[-1:]
-        return _LOST if all(journal.closed for journal in keepers) else _RUNNING
+    def _program(self, attempt: Attempt) -> tuple[Workload, dict[str, str]]:
+        workload = as_script(self.seen_by(attempt))
+        return workload, _environment(workload, attempt)
 
 
-def _environment(attempt: Attempt) -> dict[str, str]:
+def _environment(workload: Workload, attempt: Attempt) -> dict[str, str]:
     """A task that asked for no card sees none."""
-    env = {**dict(attempt.work.workload.env), COPY_VARIABLE: str(attempt.copy)}
-    env |= {name: ",".join(cards_of(attempt.devices, v)) for name, v in _VISIBLE.items()}
+    env = dict(workload.env)
+    env |= dict.fromkeys(_VISIBLE, "")
     if attempt.devices:
+        env |= {name: ",".join(cards_of(attempt.devices, v)) for name, v in _VISIBLE.items()}
         env[DEVICES_VARIABLE] = ",".join(all_ids(attempt.devices))
         env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")  # numbers are then nvidia-smi's
     return env

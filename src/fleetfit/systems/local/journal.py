@@ -2,14 +2,18 @@
 
 import fcntl
 import os
-from collections.abc import Mapping
+from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
-from fleetfit.systems.backend import Status, exited
+from fleetfit.systems.backend import OUT_OF_MEMORY, State, Status, Use
 
 _CLOCK_SLACK_SECONDS = 3
+RUNNING = Status("running")
+LOST = Status("lost", reason="its keeper was killed, or the machine restarted")
 
 
 class Process(Struct):
@@ -20,7 +24,14 @@ class Process(Struct):
     started: float = 0.0
     ending: Status | None = None
     signalled: bool = False
-    adopted: bool = False  # it was sent to an earlier keeper
+    use: Use = Use()
+    starved: bool = False
+
+    def status(self) -> Status:
+        """Of one that a keeper has dealt with."""
+        if not self.ending:
+            return RUNNING if self.is_running() else LOST
+        return replace(self.ending, state="canceled") if self.signalled else self.ending
 
     def is_running(self) -> bool:
         """Without a keeper the id may have gone to another process, so its age must agree."""
@@ -43,12 +54,13 @@ class Journal:
 
     def __init__(self, path: Path) -> None:
         self._file = os.open(path, os.O_RDONLY)
+        self.path = path
         self._unread = b""
         self.kept = True
         self.closed = False  # its keeper will start nothing more
 
-    def read(self, processes: Mapping[str, Process]) -> None:
-        """Bring those of `processes` that it mentions up to date."""
+    def read(self, processes: defaultdict[str, Process]) -> None:
+        """Bring the processes that it mentions up to date."""
         if not self.kept:
             return
         try:
@@ -61,15 +73,47 @@ class Journal:
             for line in lines:
                 self._take(line.decode(errors="replace").split(" ", 3), processes)
 
-    def _take(self, words: list[str], processes: Mapping[str, Process]) -> None:
+    def _take(self, words: list[str], processes: defaultdict[str, Process]) -> None:
         match words:
-            case [ticket, "started", pid, started] if process := processes.get(ticket):
+            case [ticket, "started", pid, started]:
+                process = processes[ticket]
                 process.journal, process.pid, process.started = self, int(pid), float(started)
-            case [ticket, "ended", code, reason] if process := processes.get(ticket):
+            case [ticket, "used", seconds, rest]:
+                cpu, peak, starved = rest.split()
+                processes[ticket].use = Use(float(seconds), float(cpu), int(peak))
+                processes[ticket].starved = starved == "1"
+            case [ticket, "ended", code, error]:
+                process = processes[ticket]
+                reason = f"could not start: {error}" if error else None
+                reason = OUT_OF_MEMORY if process.starved else reason
+                state: State = "succeeded" if code == "0" else "failed"
                 process.journal = self
-                process.ending = exited(int(code), f"could not start: {reason}" if reason else None)
+                process.ending = Status(state, int(code), reason, use=process.use)
+            case [ticket, "signalled"] if ticket in processes and not processes[ticket].ending:
+                processes[ticket].signalled = True
             case ["-", "closed"]:
                 self.closed = True
 
+    def note_signals(self, tickets: Collection[str]) -> None:
+        """So that a task which ends well when asked to stop is never taken for a success."""
+        with self.path.open("ab") as file:
+            file.write("".join(f"{ticket} signalled\n" for ticket in tickets).encode())
+
     def close(self) -> None:
         os.close(self._file)
+
+
+class Journals:
+    """The journals of a run's keepers, and the processes that they tell of, by ticket."""
+
+    def __init__(self, folder: Path, but: Collection[Path] = ()) -> None:
+        self.all = [Journal(path) for path in folder.glob("keeper-*.journal") if path not in but]
+        self.processes: defaultdict[str, Process] = defaultdict(Process)
+
+    def read(self) -> None:
+        for journal in self.all:
+            journal.read(self.processes)
+
+    def close(self) -> None:
+        while self.all:
+            self.all.pop().close()

@@ -4,8 +4,10 @@ It runs as a script, with the standard library alone. Requests arrive on standar
 marshalled after its length. It appends to the journal, whose descriptor is its first argument:
 
     TICKET started PID TIME
+    TICKET used SECONDS CPU_SECONDS PEAK_BYTES STARVED    STARVED is 1 after a kill for memory
     TICKET ended EXIT_CODE REASON    the reason is empty unless it could not start
     - closed                         no further request will be read
+    TICKET signalled                 added by whoever cancels it
 
 A byte on standard output says that a task has ended.
 """
@@ -19,6 +21,8 @@ import time
 
 HEADER_BYTES = 4
 NOT_FOUND, NOT_EXECUTABLE = 127, 126  # as a shell reports them
+SAMPLE_SECONDS = 2.0  # between sums of the memory of each task's processes
+_RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _PR_SET_CHILD_SUBREAPER = 36
 _WRITE = os.O_WRONLY | os.O_CREAT | os.O_TRUNC
 _IGNORED = (signal.SIGPIPE, signal.SIGXFSZ, signal.SIGINT, signal.SIGQUIT)  # by Python or a shell
@@ -43,20 +47,44 @@ def _adopt_orphans() -> None:
         pass  # not Linux
 
 
-def _ended_child() -> tuple[int, int]:
+def _count_memory_kills() -> int:
+    """The kernel counts the kills of every control group here. Other systems have no such count."""
     try:
-        return os.waitpid(-1, os.WNOHANG)
-    except ChildProcessError:
-        return 0, 0
+        with open("/proc/vmstat", "rb") as file:
+            return int(file.read().partition(b"\noom_kill ")[2].split(None, 1)[0])
+    except (OSError, IndexError):
+        return 0
+
+
+def _memory_by_group() -> dict[int, int]:
+    """`wait4` knows only the largest process of a task, and a pipeline has several at once."""
+    pages: dict[int, int] = {}
+    for name in os.listdir("/proc") if os.path.exists("/proc/self/stat") else ():
+        try:
+            with open(f"/proc/{int(name)}/stat", "rb", buffering=0) as file:
+                fields = file.read().rpartition(b") ")[2].split()
+            pages[int(fields[2])] = pages.get(int(fields[2]), 0) + int(fields[21])
+        except (OSError, ValueError, IndexError):
+            continue
+    return {group: count * os.sysconf("SC_PAGESIZE") for group, count in pages.items()}
+
+
+class Child:
+    def __init__(self, ticket: str, kills: int) -> None:
+        self.ticket, self.kills = ticket, kills  # for memory, on this machine, before it started
+        self.started = time.monotonic()
+        self.code = self.peak = 0
+        self.use = ""
+        self.deadline = 0.0  # for the processes that it has left behind
 
 
 class Keeper:
     def __init__(self, journal: int, grace: float) -> None:
         self.journal, self.grace = journal, grace
         self.environment = dict(os.environb)
-        self.children: dict[int, str] = {}
-        # Tasks that have exited and left processes behind: ticket, exit code, and when to kill.
-        self.lingering: dict[int, tuple[str, int, float]] = {}
+        self.children: dict[int, Child] = {}
+        self.lingering: dict[int, Child] = {}  # they have exited, and left processes behind
+        self.kills, self.sampled_at = _count_memory_kills(), time.monotonic()
 
     def serve(self) -> None:
         alarm, ringer = os.pipe()
@@ -68,10 +96,12 @@ class Keeper:
         _adopt_orphans()
         sources, unread = [alarm, 0], b""
         while 0 in sources or self.children or self.lingering:
-            ready = select.select(sources, (), (), 0.02 if self.lingering else None)[0]
+            ready = select.select(sources, (), (), 0.02 if self.lingering else SAMPLE_SECONDS)[0]
             if alarm in ready:
                 os.read(alarm, 4096)
             self.reap()
+            if time.monotonic() >= self.sampled_at + SAMPLE_SECONDS:
+                self.sample()
             if 0 in ready and (data := os.read(0, 65536)):
                 unread = self.start_all(unread + data)
             elif 0 in ready:
@@ -108,30 +138,47 @@ class Keeper:
             name = os.fsdecode(getattr(error, "filename", None) or argv[0])
             self.end(ticket, code, f"{name!a}: {getattr(error, 'strerror', error)}")
         else:
-            self.children[pid] = ticket
+            self.children[pid] = Child(ticket, self.kills)
             self.write(f"{ticket} started {pid} {time.time():.0f}")
         for stream in streams:
             os.close(stream)
 
+    def sample(self) -> None:
+        self.kills, self.sampled_at = _count_memory_kills(), time.monotonic()
+        if any(child.started < self.sampled_at - 1 for child in self.children.values()):
+            sizes = _memory_by_group()
+            for pid, child in self.children.items():
+                child.peak = max(child.peak, sizes.get(pid, 0))
+
     def reap(self) -> None:
         """A task has ended when its whole process group has, and so holds no card any more."""
-        while (child := _ended_child())[0]:
-            pid, code = child[0], os.waitstatus_to_exitcode(child[1])
-            if pid not in self.children:  # an orphan of a task
+        while self.children or self.lingering:
+            try:
+                pid, status, usage = os.wait4(-1, os.WNOHANG)
+            except ChildProcessError:
+                break
+            if not pid:
+                break
+            if not (child := self.children.pop(pid, None)):  # an orphan of a task
                 continue
-            ticket, code = self.children.pop(pid), code if code >= 0 else 128 - code
+            code, now = os.waitstatus_to_exitcode(status), time.monotonic()
+            child.code = code if code >= 0 else 128 - code
+            starved = child.code == 128 + signal.SIGKILL and _count_memory_kills() > child.kills
+            peak = max(child.peak, usage.ru_maxrss * _RSS_UNIT)
+            times = f"{now - child.started:.3f} {usage.ru_utime + usage.ru_stime:.3f}"
+            child.use = f"{child.ticket} used {times} {peak} {starved:d}\n"
             if signal_group(pid, signal.SIGTERM):
-                self.lingering[pid] = ticket, code, time.monotonic() + self.grace
+                self.lingering[pid], child.deadline = child, now + self.grace
             else:
-                self.end(ticket, code)
-        for pid, (ticket, code, deadline) in list(self.lingering.items()):
-            late = time.monotonic() > deadline
+                self.end(child.ticket, child.code, use=child.use)
+        for pid, child in list(self.lingering.items()):
+            late = time.monotonic() > child.deadline
             if not signal_group(pid, signal.SIGKILL if late else 0) or late:
                 del self.lingering[pid]
-                self.end(ticket, code)
+                self.end(child.ticket, child.code, use=child.use)
 
-    def end(self, ticket: str, code: int, reason: str = "") -> None:
-        self.write(f"{ticket} ended {code} {reason}")
+    def end(self, ticket: str, code: int, reason: str = "", use: str = "") -> None:
+        self.write(f"{use}{ticket} ended {code} {reason}")
         try:  # noqa: SIM105, as importing contextlib would slow the start
             os.write(1, b".")
         except OSError:

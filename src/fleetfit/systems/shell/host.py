@@ -15,7 +15,7 @@ from typing import IO, Annotated, Literal
 from msgspec import Meta
 
 from fleetfit.model.errors import BackendError, Invalid
-from fleetfit.systems.backend import Attempt, Away, Backend, Common, Seconds, Table
+from fleetfit.systems.backend import Attempt, Away, Backend, Common, Seconds, Table, Work
 
 TIMEOUT_SECONDS = 120
 _SSH_FAILED = 255
@@ -54,11 +54,10 @@ class Host:
             raise Invalid('locale: kind = "SSH" and host go together')
         self.root = "RUN"  # the run's folder, as the scheduler's machines see it
 
-    async def enter(self, run_id: str, folder: Path, subfolders: Sequence[str]) -> None:
+    async def enter(self, run_id: str, folder: Path) -> None:
         root = f"{self._locale.directory.removeprefix('~/')}/{run_id}"
         root = shlex.quote(root if self.is_remote else str(folder))
-        names = shlex.join(("receipts", *subfolders))
-        script = f'mkdir -p -- {root} && cd -- {root} && mkdir -p -- {names} && field "$PWD"'
+        script = f'mkdir -p -- {root} && cd -- {root} && mkdir -p receipts && field "$PWD"'
         (self.root,) = await self.ask(script)
 
     def path(self, name: str) -> str:
@@ -162,9 +161,14 @@ class ShellBackend(Backend):
         self.host = Host(settings.locale)
         self.interval = settings.monitor_frequency
 
-    async def begin(self, run_id: str, folder: Path, adopted: Sequence[Attempt]) -> None:
-        await super().begin(run_id, folder, adopted)
-        await self.host.enter(run_id, folder, [each.name for each in folder.glob("[0-9]*-*")])
+    async def begin(self, run_id: str, folder: Path) -> None:
+        await super().begin(run_id, folder)
+        await self.host.enter(run_id, folder)
+
+    async def make_folders(self, works: Sequence[Work]) -> None:
+        if self.host.is_remote and works:
+            names = " ".join(work.folder for work in works)  # they are plain words
+            await self.host.ask(f"cd {self.host.path('')} && echo {names} | xargs mkdir -p --")
 
     async def logs(self, attempts: Sequence[Attempt]) -> None:
         names = [f"{attempt.stem}.{suffix}" for attempt in attempts for suffix in ("out", "err")]

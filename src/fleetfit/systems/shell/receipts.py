@@ -1,6 +1,6 @@
 """The scripts around a task on a cluster, which leave its fate in files.
 
-The wrapper leaves a task's logs and exit code. It expects `$log`, their path without a suffix.
+The wrapper leaves a task's logs, use and exit code. It expects `$log`, their path without a suffix.
 
 A receipt makes a submission happen at most once, whenever fleetfit or its connection dies. It is a
 folder in which the submitting command leaves its output and its exit status. Whoever makes the
@@ -8,18 +8,19 @@ folder first wins. So one who asks after a submission that has not begun makes t
 that submission, should it still be on its way, can then never begin.
 """
 
+import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from fleetfit.systems.backend import Status, exited
+from fleetfit.systems.backend import UNDER_WAY, News, Status, Use, exited
 from fleetfit.systems.shell.host import Host
 
 # The task runs in the background so that signals can be handled while the shell waits.
 _WRAPPER = """\
 rm -f "$log.exit"
-stopped= child=
+stopped= child= SECONDS=0
 trap 'stopped=stopped; {on_stop}' TERM INT HUP
 for signal in USR1 USR2; do trap "kill -$signal \\$child" $signal; done
 (
@@ -30,6 +31,7 @@ child=$!
 while kill -0 $child 2>/dev/null; do wait $child; done
 wait $child
 code=$?
+{{ echo $SECONDS; times; }} >"$log.use"
 echo $code $stopped >"$log.exit"
 {replay}exit $code
 """
@@ -41,6 +43,7 @@ _READ_ENDING = """ending() {
 }
 """
 BEGAN = "began"
+_USE = re.compile(r"(\d+)\n.*\n(\d+)m(\d+\.\d+)s (\d+)m(\d+\.\d+)s\n")  # the children's are last
 
 FUNCTIONS = r"""
 here="$HOSTNAME/$(cat /proc/sys/kernel/random/boot_id 2>/dev/null)"
@@ -97,6 +100,18 @@ def ending(field: str) -> Status | None:
         return None
     status = exited(int(code))
     return replace(status, state="failed", reason="stopped by a signal") if stopped else status
+
+
+async def with_use(host: Host, news: News) -> News:
+    """Add to each ending what its wrapper measured: whole seconds, and the shell's `times`."""
+    ended = [attempt for attempt, status in news.items() if status.state not in UNDER_WAY]
+    script = "".join(f"content {host.path(f'{attempt.stem}.use')}\n" for attempt in ended)
+    for attempt, text in zip(ended, await host.ask(script) if ended else (), strict=True):
+        if found := _USE.fullmatch(text.replace(",", ".")):
+            seconds, *times = map(float, found.groups())
+            cpu = round(60 * sum(times[::2]) + sum(times[1::2]), 3)
+            news[attempt] = replace(news[attempt], use=Use(seconds, cpu))
+    return news
 
 
 class Receipt(NamedTuple):

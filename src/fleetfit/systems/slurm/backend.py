@@ -9,8 +9,10 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from fleetfit.model.errors import BackendError, Invalid, NoFit
+from fleetfit.model.units import KIB, MIB
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import (
+    OUT_OF_MEMORY,
     UNDER_WAY,
     Attempt,
     Away,
@@ -23,6 +25,7 @@ from fleetfit.systems.backend import (
 from fleetfit.systems.rendering import account_for
 from fleetfit.systems.shell import receipts
 from fleetfit.systems.shell.host import ShellBackend, ShellSettings, brief
+from fleetfit.systems.shell.staging import as_script
 from fleetfit.systems.slurm import backend, backend_script, values
 from fleetfit.systems.slurm.body import BASH, job_of
 from fleetfit.systems.slurm.render import render
@@ -35,6 +38,7 @@ SQUEUE = (
     " --Format='ArrayJobID:|,ArrayTaskID:|,State:|,exit_code:|,TimeUsed:|,Comment:'"
 )
 SACCT = "unset ${!SACCT_*}; sacct -nPX --format=JobID,State,ExitCode --jobs="
+SACCT_PEAKS = "unset ${!SACCT_*}; sacct -nP --units=K --format=JobID,MaxRSS --jobs="
 
 _ENDINGS: dict[str, tuple[State, str | None]] = {
     "COMPLETED": ("succeeded", None),
@@ -42,7 +46,7 @@ _ENDINGS: dict[str, tuple[State, str | None]] = {
     "CANCELLED": ("canceled", "canceled in Slurm"),
     "TIMEOUT": ("failed", "ran past its time limit"),
     "DEADLINE": ("failed", "missed its deadline"),
-    "OUT_OF_MEMORY": ("failed", "ran out of memory"),
+    "OUT_OF_MEMORY": ("failed", OUT_OF_MEMORY),
     "SPECIAL_EXIT": ("failed", "Slurm holds it after a special exit code"),
     "PREEMPTED": ("preempted", None),
     "NODE_FAIL": ("lost", "its node failed"),
@@ -94,6 +98,14 @@ def parse_sacct(text: str) -> Iterator[Listed]:
             yield from (Listed(each, status, "") for each in _handles(job, indexes))
 
 
+def parse_peaks(text: str) -> dict[str, int]:
+    """The bytes of each job's largest step, from lines such as `12_3.batch|2048K`."""
+    peaks: dict[str, int] = {}
+    for job, size in re.findall(r"(?m)^([0-9_]+)\.\w+\|([0-9]+(?:\.[0-9]+)?)K$", text):
+        peaks[job] = max(peaks.get(job, 0), round(float(size) * KIB))
+    return peaks
+
+
 def _handles(job: str, indexes: str) -> list[str]:
     if indexes.isdecimal():
         return [f"{job}_{indexes}"]
@@ -141,6 +153,7 @@ class Slurm(ShellBackend):
     def __init__(self, settings: Settings) -> None:
         super().__init__(settings)
         self._site = settings.sbatch_options
+        self._accounts = False  # whether `sacct` has records
 
     def review(self, workload: Workload, notes: RenderNotes) -> None:
         job = job_of(workload)
@@ -149,6 +162,7 @@ class Slurm(ShellBackend):
             advice = "which run cannot follow; submit it with sbatch"
             raise Invalid(f"{workload.name} {what}, {advice}", workload.source)
         need_command(workload)
+        workload = as_script(workload, notes)
         few = min(workload.count or 0, LARGEST_ARRAY * workload.gang)
         render([replace(workload, count=few, total=None)], RenderOptions(), notes)
         account_for(workload, "slurm", RenderOptions(), notes)
@@ -168,6 +182,9 @@ class Slurm(ShellBackend):
         limits = re.findall(r"(?:MaxArraySize\s*=\s*|max_array_tasks=)([0-9]+)", config)
         self._array_size = min([LARGEST_ARRAY, *map(int, limits)])
         self.batch = max(self._array_size, 1)
+        self._accounts = "accounting_storage/slurmdbd" in config
+        _, sizes = await self.host.ask(f"{_TRY}try sinfo --noheader --exact --format=%m")
+        self.most_memory = max((int(n) * MIB for n in sizes.split() if n.isdecimal()), default=None)
         tests = list(unlike.items())
         for start in range(0, len(tests), 50):
             part = tests[start : start + 50]
@@ -219,6 +236,18 @@ class Slurm(ShellBackend):
                 news[attempt] = news[attempt] if field else replace(news[attempt], reason=reason)
         if forgotten := [attempt for attempt in attempts if attempt not in news]:
             news |= await self._history(forgotten, listed)
+        return await self._with_peaks(await receipts.with_use(self.host, news))
+
+    async def _with_peaks(self, news: News) -> News:
+        """Only Slurm's accounting knows a job's memory."""
+        ended = {str(a.handle): a for a, status in news.items() if status.state not in UNDER_WAY}
+        if ended and self._accounts:
+            call = f"sacct_() {{ {SACCT_PEAKS}{shlex.quote(','.join(ended))}; }}"
+            _, said = await self.host.ask(f"{_TRY}{call}; try sacct_")
+            for job, peak in parse_peaks(said).items():
+                if attempt := ended.get(job):
+                    use = replace(news[attempt].use, peak_memory_bytes=peak)
+                    news[attempt] = replace(news[attempt], use=use)
         return news
 
     async def cancel(self, attempts: Sequence[Attempt]) -> None:

@@ -14,6 +14,7 @@ from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import COPY_VARIABLE, Attempt
 from fleetfit.systems.shell.host import here_document
 from fleetfit.systems.shell.receipts import wrapped
+from fleetfit.systems.shell.staging import as_script
 from fleetfit.systems.slurm import values
 from fleetfit.systems.slurm.body import BASH, body, job_of
 from fleetfit.systems.slurm.request import assemble, directives
@@ -80,10 +81,17 @@ def submission(
         lines.append("export " + " ".join(f"SLURM_ARRAY_TASK_{k}={v}" for k, v in facts.items()))
 
     # With a variable to set, `body` writes for bash even where a script names its interpreter.
-    workload = replace(work.workload, env=(*work.workload.env, ("FLEETFIT_RUN", run_id)))
-    words = request(workload, site)
+    def program(workload: Workload) -> str:
+        return body(as_script(replace(workload, env=(*workload.env, ("FLEETFIT_RUN", run_id)))))[1]
+
+    if work.workload.matrix:
+        cases = "".join(f"{a.copy})\n{program(a.workload)};;\n" for a in attempts)
+        text = f"case ${COPY_VARIABLE} in\n{cases}esac"
+    else:
+        text = program(work.workload)
+    words = request(work.workload, site)
     own_files = any(word.startswith(("--output=", "--error=")) for word in words)
-    lines.append(wrapped(body(workload)[1], pass_on_stop=False, replay=own_files))
+    lines.append(wrapped(text, pass_on_stop=False, replay=own_files))
     script = assemble(
         [words if own_files else [*words, "--output=/dev/null"]], BASH, "\n".join(lines)
     )

@@ -8,6 +8,7 @@ from fleetfit.systems.backend import Attempt, Away, Backend, News, Status, exite
 from fleetfit.systems.shell import receipts
 from fleetfit.systems.shell.host import ShellBackend, brief
 from fleetfit.systems.shell.receipts import Receipt
+from fleetfit.systems.shell.staging import as_script
 from fleetfit.systems.target import RenderNotes
 from fleetfit.systems.template.lines import Lines, Settings, check, pattern
 
@@ -27,7 +28,7 @@ class Templates(ShellBackend):
 
     def review(self, workload: Workload, notes: RenderNotes) -> None:
         need_command(workload)
-        self.lines.review(workload, notes)
+        self.lines.review(as_script(workload, notes), notes)
 
     def preview(self, attempts: Sequence[Attempt]) -> str:
         return self.lines.submission(attempts[0])
@@ -144,7 +145,7 @@ class Monitored(Templates):
         await self.cancel(
             [a for a, now in news.items() if now.state == "lost" and self.lines.wraps]
         )
-        return news
+        return await receipts.with_use(self.host, news) if self.lines.wraps else news
 
     async def cancel(self, attempts: Sequence[Attempt]) -> None:
         for part in parts(attempts):

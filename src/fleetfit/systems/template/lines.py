@@ -14,6 +14,7 @@ from fleetfit.systems.backend import Attempt
 from fleetfit.systems.rendering import account_for
 from fleetfit.systems.shell.host import Host, ShellSettings, here_document
 from fleetfit.systems.shell.receipts import wrapped
+from fleetfit.systems.shell.staging import as_script
 from fleetfit.systems.slurm.body import body
 from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.template.render import fill, placeholders, substitute, variables
@@ -79,7 +80,7 @@ class Lines:
 
     def command(self, template: str | None, attempt: Attempt) -> str:
         """One simple command, whose words need no more quoting."""
-        values = variables(attempt.workload)
+        values = variables(as_script(attempt.workload))
         if self.wraps:
             # Two plain words come through however often the scheduler's own shells read them.
             values["command"] = f"bash {self._host.path(f'{attempt.stem}.sh')}"
@@ -96,7 +97,7 @@ class Lines:
             return f"{submit} >{self._host.path(f'{stem}.out')} 2>{self._host.path(f'{stem}.err')}"
         if not self.wraps:
             return submit
-        workload = replace(attempt.workload, hints=())
+        workload = replace(as_script(attempt.workload), hints=())
         _, program = body(workload if self._enters_workdir else replace(workload, workdir=None))
         script = f"log={self._host.path(stem)}\n{wrapped(program, pass_on_stop=True, replay=True)}"
         file = self._host.path(f"{stem}.sh")
@@ -105,7 +106,7 @@ class Lines:
     def kill(self, attempt: Attempt) -> str:
         """A blocking `submit` gives no id, so a template that needs one has nothing to do."""
         template = self._settings.kill or ":"
-        known = {*variables(attempt.workload), *self._attributes}
+        known = {*variables(as_script(attempt.workload)), *self._attributes}
         if self.blocks and not known.issuperset(placeholders(template)):
             return ":"
         return self.command(template, attempt)

@@ -1,6 +1,7 @@
 """Tasks on a GA4GH Task Execution Service."""
 
 import asyncio
+import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -8,6 +9,8 @@ from typing import Any
 
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import (
+    COPY_VARIABLE,
+    OUT_OF_MEMORY,
     UNDER_WAY,
     Attempt,
     Backend,
@@ -16,11 +19,13 @@ from fleetfit.systems.backend import (
     Seconds,
     State,
     Status,
+    Use,
     each,
+    seconds_between,
 )
 from fleetfit.systems.rendering import account_for
 from fleetfit.systems.target import RenderNotes, RenderOptions
-from fleetfit.systems.tes.client import Client, Http, Refused, Task
+from fleetfit.systems.tes.client import Client, Http, Refused, Task, TaskLog
 from fleetfit.systems.tes.render import task
 from fleetfit.systems.writing import json_text
 
@@ -33,6 +38,7 @@ _STATES: dict[str | None, State] = {
     "PREEMPTED": "preempted",
 }
 _UNDER_WAY = {state: Status(state) for state in ("queued", "running")}
+_STARVED = re.compile(r"(?i)out of memory|\bOOM(?:Killed)?\b")  # TES has no state for it
 _ENDINGS_PER_POLL = 1000  # each takes a request of its own
 _SETTLE_SECONDS = 1.0  # for a task that was just created to show in the server's lists
 
@@ -58,6 +64,7 @@ class Tes(Backend):
         self._options = RenderOptions(gpu_key=settings.tes_gpu_key)
         self._client = Client(settings.url, settings.http)
         self._pages = 1  # that the last list took
+        self._ended: set[Attempt] = set()
 
     def review(self, workload: Workload, notes: RenderNotes) -> None:
         task(workload, self._options, notes)
@@ -98,7 +105,7 @@ class Tes(Backend):
         unknown = [a for a in attempts if a.handle not in listed]
         ended = [a for a in attempts if a.handle in listed and a not in news]
         if ended[_ENDINGS_PER_POLL:]:
-            self.wake.set()
+            self.ring()
 
         async def ask(attempt: Attempt) -> None:
             found = await self._client.get(str(attempt.handle), "FULL")
@@ -114,12 +121,24 @@ class Tes(Backend):
 
         await each(cancel, attempts, self.concurrency)
 
+    async def logs(self, attempts: Sequence[Attempt]) -> None:
+        """`poll` has brought those of the attempts that it found ended."""
+
+        async def fetch(attempt: Attempt) -> None:
+            if found := await self._client.get(str(attempt.handle), "FULL"):
+                self._save_logs(attempt, found)
+
+        await each(fetch, [a for a in attempts if a not in self._ended], self.concurrency)
+
+    async def release(self, attempts: Sequence[Attempt]) -> None:
+        self._ended.difference_update(attempts)
+
     async def close(self) -> None:
         await self._client.close()
 
     def _body(self, attempt: Attempt) -> dict[str, Any]:
-        body = task(attempt.workload, self._options, RenderNotes())
-        copy = dict(attempt.workload.env[-1:])
+        body = task(self.seen_by(attempt), self._options, RenderNotes())
+        copy = {COPY_VARIABLE: str(attempt.copy)}
         for executor in body["executors"][1:]:
             executor["env"] = executor.get("env", {}) | copy
         return body | {"name": f"{self.name_of(attempt)} {body['name']}"}
@@ -135,19 +154,30 @@ class Tes(Backend):
 
     def _status(self, attempt: Attempt, found: Task | None) -> Status:
         if found is None:
+            self._ended.add(attempt)
             return Status("lost", reason="the server no longer knows it")
         state = _STATES.get(found.state, "queued")
         if state in UNDER_WAY:
             return _UNDER_WAY[state]
-        last = found.logs[-1] if found.logs else None  # the server's own retries come before
-        executors = (last and last.logs) or []
+        self._ended.add(attempt)
+        last = self._save_logs(attempt, found)
+        executors = last.logs or []
+        code = executors[-1].exit_code if executors else None
+        times = [seconds_between(each.start_time, each.end_time) for each in executors]
+        use = Use(sum(filter(None, times)) if times and None not in times else None)
+        said = " ".join(" ".join(last.system_logs or ()).split())[-2000:]
+        reason = None
+        if state == "failed" and _STARVED.search(said):
+            reason = OUT_OF_MEMORY
+        elif found.state == "SYSTEM_ERROR":
+            reason = f"system error: {said or 'no reason given'}"
+        return Status(state, 0 if state == "succeeded" else code or None, reason, use=use)
+
+    def _save_logs(self, attempt: Attempt, found: Task) -> TaskLog:
+        last = found.logs[-1] if found.logs else TaskLog()  # the server's own retries come before
         for suffix, texts in (
-            ("out", (executor.stdout for executor in executors)),
-            ("err", (executor.stderr for executor in executors)),
+            ("out", (executor.stdout for executor in last.logs or ())),
+            ("err", (executor.stderr for executor in last.logs or ())),
         ):
             Path(self.log(attempt, suffix)).write_bytes("".join(filter(None, texts)).encode())
-        code = executors[-1].exit_code if executors else None
-        if found.state == "SYSTEM_ERROR":
-            said = " ".join(" ".join((last and last.system_logs) or ()).split())[-2000:]
-            return Status(state, code or None, f"system error: {said or 'no reason given'}")
-        return Status(state, 0 if state == "succeeded" else code or None)
+        return last

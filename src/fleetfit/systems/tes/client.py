@@ -37,6 +37,8 @@ class ExecutorLog(Struct):
     exit_code: int | None = None
     stdout: str | None = None
     stderr: str | None = None
+    start_time: str | None = None
+    end_time: str | None = None
 
 
 class TaskLog(Struct):
