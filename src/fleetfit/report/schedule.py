@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from math import ceil
 
 from fleetfit.answers.schedule.params import TUNING
-from fleetfit.answers.schedule.results import Rental, Schedule
+from fleetfit.answers.schedule.results import PoolType, Rental, Schedule
 from fleetfit.model.units import format_duration, format_millis, format_size, plural
 from fleetfit.report import figures, terminal
 from fleetfit.report.answer import model_warnings
@@ -81,7 +81,7 @@ def _pool(schedule: Schedule) -> list[Part]:
             format_millis(one.machine.cpu_millis),
             format_size(one.machine.memory_bytes, down=True),
             figures.devices(one.machine),
-            terminal.listing(one.workloads, 3) if len(pool.types) > 1 else "",
+            _sent_to(one, schedule) if len(pool.types) > 1 else "",
         ]
         for one in pool.types
     ]
@@ -99,6 +99,17 @@ def _pool(schedule: Schedule) -> list[Part]:
     if all(one.machine.provider == "aws" for one in pool.types):
         parts.append("--to aws-batch writes it as CloudFormation.")
     return parts
+
+
+def _sent_to(one: PoolType, schedule: Schedule) -> str:
+    """A few workloads by name, and many by their size."""
+    if len(one.workloads) <= MOST_ROWS:
+        return terminal.listing(one.workloads, MOST_ROWS)
+    names = set(one.workloads)
+    needs = [workload.resources for workload in schedule.workloads if workload.name in names]
+    cpus = format_millis(max(need.cpu_need or 0 for need in needs))
+    memory = format_size(max(need.memory_need or 0 for need in needs))
+    return f"{len(names):,} workloads, of at most {cpus} CPUs and {memory}"
 
 
 def _curve(schedule: Schedule) -> list[Part]:

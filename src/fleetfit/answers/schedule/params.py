@@ -56,7 +56,8 @@ class Tuning(NamedTuple):
     close_enough: float = 0.0002  # above the bound, where the search ends
     stretches: tuple[float, ...] = (1, 1.25, 1.5, 2, 3, 5, 10, 30)  # the curve, from the fastest
     curve_share: float = 0.15  # of the effort, for each point of the curve
-    knee: float = 0.05  # the earliest point within this of the cheapest is recommended
+    flat: float = 0.01  # above the bound, where the curve ends
+    impatience: float = 0.1  # the least cost * time**this is recommended: twice the time for 7%
     spread: float = 0.2  # the deviation of the logarithm of a varied duration
     runs: tuple[int, int] = (5, 40)  # the fewest and the most trial runs of a pool
 

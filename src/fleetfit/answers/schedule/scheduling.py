@@ -47,7 +47,7 @@ def schedule(
         catalog: The types for sale, as `load_catalog` returns them.
         options: How needs and machines are sized.
         deadline_seconds: When all must have ended. Without it, the result has a curve of cost
-            against time, and is the earliest point on it that costs nearly the least.
+            against time, and is the point on it past which twice the time saves under 7%.
         boot_seconds: From renting a machine until it can work. It is billed.
         quota_cpu_millis: The most CPUs that may be rented at one moment.
         quota_gpus: The most GPUs that may be rented at one moment.
@@ -150,10 +150,10 @@ def in_time(search: Search, deadline: int, share: float = 1) -> Found:
 
 
 def _traded_off(search: Search) -> tuple[Found, list[Found]]:
-    """The curve, and its earliest point that costs nearly the least, which gets more effort."""
+    """The curve, and the point past which waiting saves little, which gets more effort."""
     if not (curve := list(search.curve())):
         raise stalled(search.batch)
-    knee = next(one for one in curve if one.cost <= curve[-1].cost * (1 + TUNING.knee))
+    knee = min(curve, key=lambda one: one.cost * one.finish**TUNING.impatience)
     if search.batch.tasks < TUNING.pool_effort * TUNING.curve_share:
         better = search.cheapest(knee.finish, 0.5) or knee
         knee = min(knee, better, key=lambda one: one[:2])

@@ -112,7 +112,7 @@ class Search:
         for deadline in deadlines:
             if found := self.cheapest(deadline, TUNING.curve_share):
                 points.append(found)
-                if found.cost <= floor * (1 + TUNING.knee / 5):
+                if found.cost <= floor * (1 + TUNING.flat):
                     break
         for layout in self.layouts[:3] if batch.owned else ():
             if outcome := simulate(batch, layout.sized(batch, 0)):  # with nothing rented
