@@ -73,7 +73,7 @@ def test_a_raw_trace_gives_its_requests_and_keeps_its_measures(read):
 
 
 def test_sacct_gives_each_node_its_share_of_a_job(read):
-    found = read(PARSABLE)
+    found = read(PARSABLE + "Total|||25:10:10|4|21||||\n")
     assert needs(found) == [
         ("fit (7_1)", 8000, 32 * GIB, 86_410),
         ("old (8)", 4000, 2000 * MIB, 600),

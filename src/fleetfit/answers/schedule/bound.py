@@ -16,6 +16,8 @@ from fleetfit.solver.program import INFINITY, Program
 from fleetfit.solver.state import Meter
 
 _TOLERANCE = 1e-6  # of the program's answer, which the bound gives up
+_PRICE_TOLERANCE = 1e-3  # the same, of its values
+_EDGES = 24  # moments at which a window may begin, and again at which one may end
 _WORTH_A_ROW = 1.01  # how much whole copies must add to what their amounts take
 
 
@@ -78,6 +80,30 @@ def _reachable(capacity: Array, amounts: Array) -> Array:
     unit = np.maximum(np.gcd.reduce(amounts, axis=0), 1)
     reachable: Array = np.maximum(capacity // unit * unit, 1)
     return reachable
+
+
+def peak_price(batch: Batch, values: Array, deadline: int) -> float:
+    """An hourly price that the machines at work together reach at some moment.
+
+    The order and the deadline force some work into each window of time. No machine holds more
+    value than its price, and each of those machines has paid for its start-up.
+    """
+    earliest: list[int] = []
+    for step in batch.steps:
+        ends = (earliest[before] + batch.steps[before].span for before in step.after)
+        earliest.append(max(ends, default=batch.rules.boot_seconds))
+    seconds, spans, jobs = np.array([(s.seconds, s.span, s.jobs) for s in batch.steps]).T
+    first, last = np.array(earliest), deadline - np.array(batch.tails) + spans
+    each = values.tolist()
+    worth = jobs * np.array([sum(each[shape] for shape in shapes) for shapes in batch.shapes])
+    quantiles, peak = np.linspace(0, 1, _EDGES), 0.0
+    for start in np.unique(np.quantile(first, quantiles)):
+        after_start = np.minimum(seconds, first + seconds - start)
+        for end in np.unique(np.quantile(last, quantiles)):
+            if end > start:
+                inside = np.minimum(after_start, end - last + seconds).clip(0, end - start)
+                peak = max(peak, float((inside * worth).sum()) / (end - start))
+    return peak * (1 - _PRICE_TOLERANCE)
 
 
 def lower_bound(batch: Batch, relaxed: Relaxed, deadline: int | None) -> float:

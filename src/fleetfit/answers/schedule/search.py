@@ -8,7 +8,7 @@ from random import Random
 from typing import NamedTuple
 
 from fleetfit.answers.schedule.batch import Batch, Host, finish_of
-from fleetfit.answers.schedule.bound import Relaxed, lower_bound, relax
+from fleetfit.answers.schedule.bound import Relaxed, lower_bound, peak_price, relax
 from fleetfit.answers.schedule.filling import fill
 from fleetfit.answers.schedule.params import TUNING
 from fleetfit.answers.schedule.pools import Layout, Spent, layouts, smallest_size
@@ -46,7 +46,12 @@ class Search:
         counted = any(stock.most is not None for stock in self.batch.stock)
         if (key := deadline if counted else None) not in self._relaxed:
             self._relaxed[key] = relax(self.batch, key)
-        return lower_bound(self.batch, self._relaxed[key], deadline)
+        batch, relaxed = self.batch, self._relaxed[key]
+        bound = lower_bound(batch, relaxed, deadline)
+        if deadline is None or deadline < batch.chain.finish or batch.owned or batch.is_loose:
+            return bound
+        starting = batch.rules.boot_seconds * peak_price(batch, self.values.values, deadline)
+        return max(bound, relaxed.cost + starting)
 
     @cached_property
     def fastest(self) -> Found | None:

@@ -71,7 +71,7 @@ def _record(row: Row) -> TaskRecord:
     process, tag = row.text("process"), row.text("tag", "task_id")
     name = row.text("name") or (f"{process} ({tag})" if process and tag else process)
     name = name or f"task {row.text('task_id', 'hash') or row.source.line}"
-    state = (row.text("status") or "COMPLETED").upper()
+    state = (row.text("status") or ("NO STATUS" if "status" in row.cells else "COMPLETED")).upper()
     return TaskRecord(
         name=name,
         process=process or name.partition(" (")[0],

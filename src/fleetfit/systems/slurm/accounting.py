@@ -52,6 +52,8 @@ def records(file: SourceFile) -> list[TaskRecord]:
     jobs: list[list[Row]] = []
     for row in rows(file, layout):
         number = row.text(*_IDS) or ""
+        if not number[:1].isdigit():  # a row of units or totals
+            continue
         # A step follows its job. Its id has a dot, unless a narrow column has cut that off.
         cut_step = number.endswith("+") and row.text("jobname") in ("batch", "extern")
         if "." not in number and not cut_step:
