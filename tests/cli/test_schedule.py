@@ -79,3 +79,11 @@ def test_plan_prices_the_disks_of_one_run_for_that_run(cli, file):
     assert "add $0.2192 for one run" in " ".join(cli("plan", file(DISK), *flags).out.split())
     out = cli("plan", file(DISK), "--json", *flags).json
     assert (out["schedule"], out["volumes_per_run"]) == (None, pytest.approx(2000 * 0.08 / 730))
+
+
+def test_the_parts_of_one_job_start_together_and_a_dependency_is_owned_up_to(cli, file):
+    part = "#SBATCH --time=10 --mem=1G -c 2 --dependency=afterok:7\n"
+    script = file(f"#!/bin/sh\n{part}#SBATCH hetjob\n{part}true\n", "parts.sh")
+    out = cli("schedule", script, "--deadline", "1h", "--json", "--type", "m5a.large").json
+    assert [task["start_seconds"] for task in out["tasks"]] == [90, 90]
+    assert "schedule.waits" in [warning["code"] for warning in out["warnings"]]

@@ -8,6 +8,7 @@ WORDS = {
     "over-limit": "is expected to take longer than its time limit, which would end it",
     "service": "is a service; taken as a task that ends, whose copies need not run at once",
     "topology": "has rules on zones or on its neighbours, which a schedule does not keep",
+    "waits": "waits for a job that is known only by its number; say which with {change:set}",
     "claims": "has persistent volumes, which a schedule neither prices nor follows",
     "one-run": "runs on a timetable; counted one run",
     "late": "nothing can finish within {deadline:time}",

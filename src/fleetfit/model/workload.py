@@ -31,6 +31,8 @@ class Traits(Struct, frozen=True, kw_only=True):
     card_scope: str | None = None  # a device index names one card among workloads of one scope
     clustered: bool = False  # it is a pod, so the cloud's managed cluster keeps part of each node
     literal_gpu_names: bool = False  # see `Machine.literal_gpu_names`
+    job: str | None = None  # all copies of all workloads with this key must run at the same time
+    waits: bool = False  # for work that its file does not name, and so is not in `Workload.after`
 
 
 class Workload(Struct, frozen=True, kw_only=True):

@@ -207,6 +207,8 @@ def _not_modelled(workloads: Iterable[Workload]) -> Iterator[Note]:
             yield make_note("schedule.service", name, source)
         if workload.topology.hard_rules:
             yield make_note("schedule.topology", name, source)
+        if workload.traits.waits and not workload.after:
+            yield make_note("schedule.waits", name, source, change=(name, "after", "NAME"))
         if workload.topology.claims:
             yield make_note("schedule.claims", name, source)
         if workload.scaling.runs_per_month:

@@ -64,10 +64,8 @@ def steps_of(sized: Sized) -> list[Step]:
     _check([workload for unit in sized.units for workload, _ in unit.members])
     together: dict[tuple[str | None, str], list[Unit]] = {}
     for unit in sized.units:
-        # The pods of a training job share a key, and are of no use unless all of them run.
-        key = unit.need.uniform if unit.workload.traits.clustered else None
-        alone = not key or unit.workload.gang > 1 or unit.workload.total
-        together.setdefault((None, unit.name) if alone else (key, ""), []).append(unit)
+        key = None if unit.workload.total else unit.workload.traits.job
+        together.setdefault((key, "" if key else unit.name), []).append(unit)
     steps = [_step(units, as_one=bool(key)) for (key, _), units in together.items()]
     return _linked(steps, sized.workloads) if ordered else steps
 

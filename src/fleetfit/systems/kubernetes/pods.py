@@ -103,10 +103,16 @@ def read_pods(
         **process._asdict(),
         source=place.source,
         system=SYSTEM,
-        traits=Traits(clustered=True),
+        traits=Traits(clustered=True, job=_job_of(manifest, pods)),
         hints=((QUALIFIER, manifest.namespace), *([(TIME_SLICES, str(ways))] if ways else [])),
     )
     return Read(workload, pod, others)
+
+
+def _job_of(manifest: Manifest, pods: PodSet) -> str | None:
+    """The roles of a training job are of no use apart. A JobSet's jobs may follow each other."""
+    as_one = pods.role and pods.kind == "task" and manifest.kind != "JobSet"
+    return f"{manifest.namespace}/{manifest.name} at {manifest.node.source}" if as_one else None
 
 
 def _runtime_class(spec: Node, admission: Admission, notes: Notes) -> Node:

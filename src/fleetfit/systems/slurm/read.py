@@ -128,7 +128,7 @@ def _workload(job: Options, shape: Shape, script: Script, index: int, source: So
         workdir=value_of(job, "chdir"),
         source=source,
         system="sbatch",
-        traits=Traits(literal_gpu_names=True),
+        traits=Traits(literal_gpu_names=True, job=kept.hetjob, waits="dependency" in job),
         left_behind=tuple(what for what, said in zip(CARRIED, only_for_slurm, strict=True) if said),
         hints=kept.as_hints(),
     )
