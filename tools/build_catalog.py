@@ -52,6 +52,8 @@ def facts_row(record: dict[str, Any]) -> str:
     ebs, cards = record["EbsInfo"], network.get("NetworkCards", ())
     cells = (
         record["InstanceType"],
+        record["VCpuInfo"]["DefaultVCpus"],
+        record["MemoryInfo"]["SizeInMiB"],
         record["ProcessorInfo"].get("Manufacturer", "").lower(),
         record.get("Hypervisor"),
         storage.get("NvmeSupport", "unsupported") != "unsupported" and storage["TotalSizeInGB"],

@@ -5,12 +5,14 @@ from collections.abc import Collection, Iterable, Iterator
 from fleetfit.explain import because, make_note, note_of
 from fleetfit.match.labels import says_which_gpu, zone_rules
 from fleetfit.match.loading import refusal_among
+from fleetfit.match.platforms import is_users_own
 from fleetfit.model.constraints import CARD
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.gpus import spell, suggest
 from fleetfit.model.machine import Machine
-from fleetfit.model.need import Unit
+from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Note, Reason
+from fleetfit.model.selectors import OLDER_KEYS
 from fleetfit.model.workload import Workload
 
 
@@ -18,6 +20,7 @@ def caveats(units: Iterable[Unit], machines: Collection[Machine]) -> Iterator[No
     """Warnings for conditions that `machines` cannot be checked against, or that look mistyped."""
     systems = {machine.system for machine in machines}
     unzoned = any(machine.cloud and not machine.zones for machine in machines)
+    rented = next((machine for machine in machines if machine.cloud), None)
     offered: set[str] | None = None
     for unit in units:
         need, (workload, _) = unit.need, unit.members[0]
@@ -26,6 +29,8 @@ def caveats(units: Iterable[Unit], machines: Collection[Machine]) -> Iterator[No
             for selector in need.selectors
             if selector.system and systems - {selector.system}
         ]
+        if need.selectors and rented:
+            reasons += _unset_labels(need, rented)
         if need.selectors and unzoned and any(zone_rules(need)):
             reasons.append(because("answer.no-zones"))
         if any(_named_models(request) for request in need.devices):
@@ -37,6 +42,14 @@ def caveats(units: Iterable[Unit], machines: Collection[Machine]) -> Iterator[No
         for member, _ in unit.members:
             if member.footprint and (reason := refusal_among(member, machines)):
                 yield note_of(reason, member.name, member.source)
+
+
+def _unset_labels(need: Need, rented: Machine) -> Iterator[Reason]:
+    """A line for each label whose absence lets the work in, though nothing says it is absent."""
+    rules = (rule for s in need.selectors if not s.system for term in s.terms for rule in term)
+    for key in dict.fromkeys(r.key for r in rules if r.operator in ("NotIn", "DoesNotExist")):
+        if rented.label(key) is None and is_users_own(OLDER_KEYS.get(key, key), rented):
+            yield because("cluster.label-unset", key=key)
 
 
 def models_of(machines: Iterable[Machine]) -> set[str]:

@@ -91,6 +91,8 @@ def plan_quoter(fleet: Fleet, last_start: float | None) -> Quoter:
             return None  # another region may have it
         if other.stopped == "interrupt":
             raise KeyboardInterrupt
+        if fleet.orders and other.machines and not other.orders:
+            return None  # it lacks the margin for the scheduler, and cannot be compared
         return Quote(other.cost_nanos, other.gap == 0 and question.catalog is fleet.catalog)
 
     return quote

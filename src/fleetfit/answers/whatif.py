@@ -142,7 +142,8 @@ def beside_plan(
         near = plan_quoter(fleet, last_start) if effort <= MEDIUM else None
         what_ifs.outlook = outlook(here, fleet, near)
         with suppress(NoFit):
-            what_ifs.free = quoter(free) if free else None
+            quick = effort <= MEDIUM or not fleet.is_padded
+            what_ifs.free = quoter(free) if free and quick else None
         if effort <= MEDIUM:
             what_ifs.card_sizes = card_sizes(question, quoter, fleet)
         if advice and not is_past(last_start):

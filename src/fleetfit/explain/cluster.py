@@ -43,7 +43,8 @@ WORDS = {
     "breaks-near": "no pod that its affinity selects is in that {domain}",
     "no-zone": "in no known zone, and the work has a rule on zones",
     "near-nothing": (
-        "its pod affinity selects no pod in the files; taken as met by pods that run already"
+        "its pod affinity selects no pod in the files, and is not modelled unless your nodes show "
+        "such a pod"
     ),
     "other-topology": "{what} on {key:quoted} is not modelled; the copies may need more machines",
     "shared-claim": (
@@ -54,12 +55,10 @@ WORDS = {
     "idle-claim": "the claim {claim:quoted} of {size:size} is billed, though no pod here mounts it",
     "load-balancer": "the {kind} {name:quoted} is billed as a load balancer",
     "pod-interface": (
-        "a SecurityGroupPolicy gives each pod a network interface, of which a type has few"
+        "a SecurityGroupPolicy gives each pod a network interface, of which a type has few;"
+        " their number is estimated from its size"
     ),
-    "huge-pages": (
-        "its huge pages must be set aside on its node; a rented machine is sized for them on top "
-        "of memory, and of your own nodes only a cluster's are checked"
-    ),
+    "huge-pages": "its huge pages are set aside on its node, on top of its memory",
     "label-unset": (
         "rented nodes are taken to lack the label {key:quoted}, since only you would set it"
     ),

@@ -16,7 +16,8 @@ WORDS = {
     "gpu-ids": "Kubernetes chooses a pod's GPUs itself; the ids here only count them",
     "running-anti-affinity": (
         "anti-affinity with running pods is held only where the work's own rule selects them, "
-        "and names one label or is a running pod's rule too"
+        "and names one label or is a running pod's rule too; so are spread and affinity, which "
+        "count one such pod on a node"
     ),
     "cluster-name": "the cluster is named {cluster}; change metadata.name",
     "no-region": "the plan names no region; add metadata.region",

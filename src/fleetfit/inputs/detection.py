@@ -22,7 +22,8 @@ _PLAINLY_WORKLOADS = re.compile(
 _DATA_SUFFIXES = (".yaml", ".yml", ".json", ".yaml.gz", ".yml.gz", ".json.gz")
 # These hold no workload, and change those of other files.
 _COMPANION_KINDS = re.compile(
-    r"""kind"?:\s*["']?(?:HorizontalPodAutoscaler|LimitRange|(?:Cron|Cluster)?Workflow)"""
+    r"""kind"?:\s*["']?(?:HorizontalPodAutoscaler|LimitRange|(?:Cron|Cluster)?Workflow"""
+    r"""|PersistentVolumeClaim|Ingress|SecurityGroupPolicy)|\b(?:timeSlicing|LoadBalancer)\b"""
 )
 
 

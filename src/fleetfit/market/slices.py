@@ -68,10 +68,18 @@ def _as_rented(workload: Workload, listed: set[str], notes: list[Note]) -> Workl
             requests.append(request)
     if requests != list(resources.devices or ()):
         resources = replace(resources, devices=tuple(requests))
-    if pages := sum(size for thing, size in counted.items() if thing.startswith(HUGE_PAGES)):
-        memory = pages + (resources.memory_need or 0)
-        resources = replace(resources, memory_bytes=memory, memory_limit_bytes=None)
-    return replace(workload, resources=resources, counted=tuple(counted.items()))
+    restated = replace(workload, resources=resources, counted=tuple(counted.items()))
+    return with_pages_in_memory(restated)
+
+
+def with_pages_in_memory(workload: Workload) -> Workload:
+    """For machines whose huge pages are yet to be set aside, which takes from their memory."""
+    pages = sum(size for thing, size in workload.counted if thing.startswith(HUGE_PAGES))
+    if not pages:
+        return workload
+    memory = pages + (workload.resources.memory_need or 0)
+    resources = replace(workload.resources, memory_bytes=memory, memory_limit_bytes=None)
+    return replace(workload, resources=resources)
 
 
 def wants_slices(sized: Sized) -> bool:

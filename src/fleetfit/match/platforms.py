@@ -48,13 +48,15 @@ _REPORTED = {
 }
 _NEURON_CORES = {"Inferentia": 4, "Inferentia2": 2, "Trainium": 2, "Trainium2": 4}
 # Branch interfaces from so many CPUs on. Families differ, and these are the usual lower figures.
-_BRANCHES = ((64, 107), (16, 54), (8, 38), (4, 18), (2, 9), (1, 4))
-_BRANCHES_WITH_DEVICES = ((16, 34), (8, 17), (1, 4))
+_BRANCHES = ((64, 105), (16, 52), (8, 38), (4, 18), (2, 9), (1, 4))
+_FEWER_BRANCHES = ((16, 34), (8, 17), (4, 4))  # where cards or local disks take up slots
 
 
 class AwsType(NamedTuple):
-    """A row of `aws_types`. The first five are Karpenter's labels; an empty one is absent."""
+    """A row of `aws_types`. The first seven are Karpenter's labels; an empty one is absent."""
 
+    cpu: str
+    memory: str
     cpu_manufacturer: str
     hypervisor: str
     local_nvme: str
@@ -89,10 +91,12 @@ def is_unknown(key: str, machine: Machine) -> bool:
     return domain.endswith((*_EVERYWHERE, *_DOMAINS.get(machine.provider or "", ())))
 
 
-def is_users_own(key: str) -> bool:
-    """Whether only the user would put this label on a node."""
-    known = (*(d for some in _DOMAINS.values() for d in some), "kubernetes.io", "nvidia.com")
-    return not key.rpartition("/")[0].endswith((*known, "karpenter.sh")) and "/" in key
+def is_users_own(key: str, machine: Machine) -> bool:
+    """Whether a rented machine has this label only if the user gives it that."""
+    domain = key.rpartition("/")[0]
+    others = tuple(domain for some in _DOMAINS.values() for domain in some)
+    known = key in (*POOL_KEYS, well_known.ZONE) or key in _labels(key, machine)
+    return not (known or domain.endswith((*others, "nvidia.com", "node-role.kubernetes.io")))
 
 
 def _labels(key: str, machine: Machine) -> dict[str, str | None]:
@@ -145,7 +149,7 @@ def _karpenter(machine: Machine, card: DeviceGroup | None) -> dict[str, str | No
     labels = {
         "family": family,
         "size": size,
-        "cpu": str(machine.cpu_millis // WHOLE),
+        "cpu": str(-(-machine.cpu_millis // WHOLE)),
         "memory": str(machine.memory_bytes // MIB),
         "gpu-manufacturer": card.vendor if card else None,
         "gpu-count": str(machine.gpus) if card else None,
@@ -157,7 +161,7 @@ def _karpenter(machine: Machine, card: DeviceGroup | None) -> dict[str, str | No
     if parts := re.match(r"([a-z]+)[^0-9]*([0-9]+)", family):
         labels |= {"category": parts[1], "generation": parts[2]}
     if facts := aws_type(machine.name):
-        named = zip(facts._fields[:5], facts, strict=False)
+        named = zip(facts._fields[:7], facts, strict=False)
         labels |= {name.replace("_", "-"): value or None for name, value in named}
     return labels
 
@@ -176,8 +180,10 @@ def room_for(thing: str, machine: Machine) -> int | None:
     if thing == NEURON_CORES:
         return sum(_NEURON_CORES.get(g.model, 0) * len(g.instances) for g in machine.devices)
     if thing == POD_INTERFACES and facts.hypervisor != "xen" and not machine.burstable:
-        steps = _BRANCHES_WITH_DEVICES if machine.devices else _BRANCHES
-        cpus = machine.cpu_millis // WHOLE + (not machine.cloud)
+        steps = (
+            _FEWER_BRANCHES if machine.devices or machine.name.startswith(("i", "d")) else _BRANCHES
+        )
+        cpus = int(facts.cpu)
         return next((count for least, count in steps if cpus >= least), 0)
     return int(facts.efa or 0) if thing == EFA else 0
 

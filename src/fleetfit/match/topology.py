@@ -4,6 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from fleetfit.explain import because
@@ -13,6 +14,7 @@ from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Reason
 from fleetfit.model.topology import PodRule
+from fleetfit.model.workload import Workload
 
 Flags = NDArray[np.bool_]
 
@@ -34,6 +36,25 @@ def hard_rules(unit: Unit) -> list[PodRule]:
 def is_ruled(unit: Unit) -> bool:
     """Whether its place bears on other copies' places, beyond the room that it takes."""
     return any(w.topology.groups or w.topology.hard_rules for w, _ in unit.members)
+
+
+def without_strangers(
+    units: Sequence[Unit], nodes: Sequence[Machine], daemons: Sequence[Unit]
+) -> tuple[Unit, ...]:
+    """Drop each affinity to pods that are neither among the units nor known on a node."""
+    wanted = {rule.group for unit in units for rule in rules_of(unit) if rule.kind == "near"}
+    if wanted:
+        wanted = wanted.difference(
+            *map(groups_of, (*units, *daemons)), *(node.marks for node in nodes)
+        )
+
+    def freed(workload: Workload) -> Workload:
+        rules = (r for r in workload.topology.rules if r.kind != "near" or r.group not in wanted)
+        return replace(workload, topology=replace(workload.topology, rules=tuple(rules)))
+
+    if not wanted:
+        return tuple(units)
+    return tuple(replace(u, members=tuple((freed(w), n) for w, n in u.members)) for u in units)
 
 
 class Domains:

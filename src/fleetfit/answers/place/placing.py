@@ -11,6 +11,7 @@ from fleetfit.answers.place.nodes import Nodes, Survey, as_inventory, looks_at_i
 from fleetfit.answers.place.results import Layout, Order, Placement
 from fleetfit.explain import make_note
 from fleetfit.market.overhead import usable
+from fleetfit.market.slices import with_pages_in_memory
 from fleetfit.match.devices import Grant
 from fleetfit.match.sizing import size
 from fleetfit.model.errors import Invalid
@@ -18,7 +19,7 @@ from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Note
 from fleetfit.model.options import DEFAULT_OPTIONS, Options
 from fleetfit.model.units import quoted
-from fleetfit.model.workload import Workload
+from fleetfit.model.workload import Workload, Workloads
 
 Guests = list[tuple[int, int]]  # positions of a unit, and of one of its bindings
 
@@ -47,8 +48,14 @@ def place(
     """
     if order not in get_args(Order):
         raise Invalid(f"the order {quoted(order)} is not best or given")
-    inventory, sized = as_inventory(nodes), size(workloads, options)
-    machines, units = single_nodes(inventory), sized.units
+    from fleetfit.match.topology import without_strangers  # it loads numpy
+
+    inventory, given = as_inventory(nodes), Workloads.of(workloads)
+    machines = single_nodes(inventory)
+    if not any(machine.labels_complete for machine in machines):
+        given = given.having(map(with_pages_in_memory, given))
+    sized = size(given, options)
+    units = without_strangers(sized.units, machines, sized.daemons)
     left = [usable(machine, options, sized.daemons) for machine in machines]
     survey = Survey(machines, left)
     arrangement = _arrange(survey, units, order)

@@ -4,9 +4,10 @@ It grows the exact plan until that passes, then tries fleets of one or two types
 machines for cheaper ones. A failure usually shows in the first order, so failures cost little.
 """
 
+from bisect import bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from itertools import combinations
+from itertools import combinations, islice
 from math import ceil, inf
 from random import Random
 from typing import NamedTuple
@@ -16,14 +17,17 @@ import numpy as np
 from fleetfit.answers.plan.stock import Draft
 from fleetfit.answers.plan.trials import Failure, Trials
 from fleetfit.answers.results import Load
+from fleetfit.solver.params import SECOND
 from fleetfit.solver.state import Meter
 
 
 class Params(NamedTuple):
     """The thresholds of this search. Work is counted, and given in seconds of compiled replay."""
 
-    least_work: float = 0.3
-    quick_work: float = 0.2  # that even a side answer gets
+    least_work: float = 0.5
+    quick_work: float = 0.12  # that even a side answer gets
+    last_resort: float = 12  # that any search gets for as long as no fleet has passed
+    few_copies_per_second: int = 60  # a handful of copies get no more than this allows
     copies_per_second: int = 300  # each so many copies add a second of work, up to `usual_work`
     usual_work: float = 1.6
     many_copies_per_second: int = 3500  # and so many add one beyond that, up to `most_work`
@@ -31,17 +35,29 @@ class Params(NamedTuple):
     longest_order: float = 2  # a fleet for which one order takes longer is not replayed
     most_cells: int = 60_000_000  # nor one with more workloads times nodes than this
 
-    most_orders: int = 300
+    most_orders: int = 120
     least_orders: int = 6
     passes: int = 16  # the work must suffice for so many fleets to pass every order
-    padding: float = 0.02  # of further pods with the least orders, and none from `unpadded` on
-    unpadded: int = 100
+    padding: float = 0.015  # of further pods with the least orders, and none from `unpadded` on
+    unpadded: int = 80
 
     growths: int = 40  # steps after which a fleet that still fails is given up
+    restart: float = (
+        1.12  # a recipe that costs at most so many times the best is a start for trades
+    )
+    restarts: int = 6
+    large_fleet: int = 150  # machines, from which a recipe is tried first
+    large_margin: float = 1.25  # and for at most so many times the exact cost
     recipes: int = 24
     recipe_types: int = 24
     recipe_step: float = 0.012  # by which a recipe grows between trials
-    patience: int = 250  # trades in a row that save nothing, after which the search ends
+    glance: int = 8  # a fleet that is only a step on the way is tried in one order in so many
+    patience: int = 20  # trades in a row that save nothing, after which a detour is taken
+    detour: float = 0.04  # by how much it may cost more than the best
+    detours: int = 8  # and one for each machine: after so many in vain, the search ends
+    small_fleet: int = 6  # machines, all of which may be traded at once
+    draws: int = 12  # trades that are drawn, at most, to find one that is worth a trial
+    kept_slack: float = 0.5  # the part of the spare CPUs and memory that such a trade keeps
     traded_part: int = 40  # at most one machine in so many is traded at once, or else three
 
 
@@ -57,47 +73,85 @@ class Margin:
         self.best: Draft | None = None
         self.cost: float = inf
         self.failure: Failure | None = None  # of the exact plan, once grown as far as it went
+        self._starts: set[Draft] = set()  # fleets of other kinds, from which trading may begin
         self._tried: set[Draft] = set()
-        self._random = Random(0)
+        self._random, stock = Random(0), trials.stock
+        # Lists, since one element is read from a list far faster than from an array.
+        self._price: list[int] = stock.price.tolist()
+        self._sizes: list[list[float]] = stock.free[:, :2].tolist()
+        self._beyond_own = (trials.wanted - stock.free[stock.owned].sum(axis=0))[:2].tolist()
+        self._useful = {z: [i for i in stock.useful if stock.zone[i] == z] for z in set(stock.zone)}
+        self._last_resort = max(work, PARAMS.last_resort * SECOND)
+        self._glance = ceil(len(trials.queue) / PARAMS.glance) if trials.scheduled else None
 
     def run(self, start: Sequence[tuple[int, Load]]) -> None:
         """`start` has the machines of a plan that nearly serves."""
-        self.failure = self._grow([item for item, _ in start])
+        items = [item for item, _ in start]
+        large = self.trials.scheduled and len(items) > PARAMS.large_fleet
+        if large and not self._offer(items):  # growing it step by step would take all the work
+            for kept, recipe, least in islice(self._recipes(start), 1):
+                self._scale(
+                    kept, recipe, least, self.stock.cost(tuple(items)) * PARAMS.large_margin
+                )
+        if self.best is None:
+            self.failure = self._grow(items)
         for kept, recipe, least in self._recipes(start):
-            if self._spent(0.55):
+            if self._spent(0.8 if large else 0.35):
                 break
             if self.best is None:
                 self._grow([*kept, *self._batch(recipe, least)], recipe)
             else:
-                self._scale(kept, recipe, least)
-        idle = 0
-        while self.best and idle < PARAMS.patience and not self._spent():
-            before = self.cost
-            self._offer(self._traded(self.best))
-            idle = 0 if self.cost < before else idle + 1
+                self._scale(kept, recipe, least, self.cost * (1 if large else PARAMS.restart))
+        others = sorted(self._starts - {self.best}, key=lambda x: (self.stock.cost(x), x))
+        starts = [self.best, *others[: 0 if large else PARAMS.restarts]]
+        for number, here in enumerate(starts):
+            used = self.trials.work / self._work
+            self._wander(here, used + (1 - used) / (len(starts) + 1 - number))
+        self._wander(self.best, 1)
+
+    def _wander(self, here: Draft | None, part: float) -> None:
+        """Trade machines. When no saving is near, take a dearer fleet as the way to a cheaper."""
+        idle = detours = 0
+        while here and detours < PARAMS.detours + len(here) and not self._spent(part):
+            stuck = idle >= PARAMS.patience
+            before, ceiling = self.cost, self.stock.cost(here)
+            if stuck:
+                ceiling = max(ceiling, int(before * (1 + PARAMS.detour)))
+            draft = tuple(sorted(self._promising(here, max(ceiling - self.stock.cost(here), 0))))
+            idle += 1
+            if self._offer(draft, ceiling, glance=True):
+                idle = 0 if stuck or self.stock.cost(draft) < ceiling else idle
+                here, detours = draft, 0 if self.cost < before else detours + stuck
+            elif idle > 3 * PARAMS.patience:
+                here, idle, detours = self.best, 0, detours + 2
 
     def _spent(self, part: float = 1) -> bool:
         if self.best is None:
-            return self.trials.work > 2 * self._work
+            return self.trials.work > self._last_resort
         late = self._meter.seconds_left <= 0
         return late or self.cost <= self._bound or self.trials.work > part * self._work
 
-    def _offer(self, items: Sequence[int]) -> bool:
-        """Try a fleet that costs less than the best, or the same on fewer machines."""
+    def _offer(self, items: Sequence[int], ceiling: float = 0, *, glance: bool = False) -> bool:
+        """Whether a fleet passes, unless it is no better than the best and is over `ceiling`.
+
+        With `glance`, one that is no better need only pass the orders that have failed others.
+        """
         draft = tuple(sorted(items))
         cost = self.stock.cost(draft)
-        self.trials.work += 4000 + 20 * len(draft)
+        self.trials.work += 5000 + 20 * len(draft)
         better = (cost, len(draft)) < (self.cost, len(self.best or ()))
-        if not better or draft in self._tried or not self.stock.allows(draft):
+        if not (better or cost <= ceiling) or draft in self._tried or not self.stock.allows(draft):
             return False
         self._tried.add(draft)
-        if passed := self.trials.check(draft) is None:
+        passed = not self.trials.check(draft, self._glance if glance and not better else None)
+        if passed and better:
             self.best, self.cost = draft, cost
         return passed
 
     def _grow(self, items: list[int], recipe: Sequence[int] = ()) -> Failure | None:
         """Add machines for whatever finds no place, ever more boldly, until the fleet passes."""
         failure, seen = None, Counter[int]()
+        until = (self.trials.work + self._last_resort) / 2  # the rest is for other starts
         for step in range(PARAMS.growths + 2 * len(self.trials.units)):
             if (failure := self.trials.check(draft := tuple(sorted(items)))) is None:
                 self.best, self.cost = draft, self.stock.cost(draft)
@@ -105,7 +159,7 @@ class Margin:
             seen[failure.shape] += 1
             if (item := self._remedy(failure, items, recipe)) is None:
                 break
-            if seen[failure.shape] > PARAMS.growths or self.trials.work > 8 * self._work:
+            if seen[failure.shape] > PARAMS.growths or self.trials.work > until:
                 break
             bold = failure.cause != "zones" and len(items) * min(step + 1, 8) // 100
             more = self._batch([item], bold) if bold > 1 else [item]
@@ -162,15 +216,15 @@ class Margin:
             least = ceil((wanted / np.maximum(free.mean(axis=0), 1)).max())
             likely = (wanted / np.maximum(free.mean(axis=0) - waste, free.mean(axis=0) / 4)).max()
             price = stock.price[list(recipe)].mean()
-            return (max(likely, least) * price + prices[~moved].sum(), least, recipe)
+            stays = prices[~moved].sum() * PARAMS.large_margin  # they are full, and need room too
+            return max(likely, least) * price + stays, least, recipe
 
-        singles = sorted(rate((t,)) for t in firsts if moves[t].any())
+        reach = {t: int(prices[moves[t]].sum()) for t in firsts}
+        singles = sorted(rate((t,)) for t in firsts if 0 < 2 * reach[t] >= max(reach.values()))
         best = [recipe[0] for _, _, recipe in singles[: PARAMS.recipe_types]]
         mixes = [
             mix for a, b in combinations(best, 2) for mix in ((a, b), (a, a, a, b), (b, b, b, a))
         ]
-        if self.best is not None and self._work < 1e7:
-            mixes = []
         half = PARAMS.recipes // 2
         rated = sorted(x for x in map(rate, mixes) if x[1] >= len(x[2]))
         chosen = sorted([*singles[:half], *rated[:half]])
@@ -181,19 +235,17 @@ class Margin:
             stays = {id(load) for load, gone in zip(loads, moved, strict=True) if not gone}
             yield [item for item, load in start if id(load) in stays], recipe, least
 
-    def _scale(self, kept: list[int], recipe: Sequence[int], least: int) -> None:
-        """Find the fewest machines of a recipe that pass, if that can beat the best."""
-        budget = self.cost - self.stock.cost(tuple(kept)) - 1
+    def _scale(self, kept: list[int], recipe: Sequence[int], least: int, ceiling: float) -> None:
+        """Find the fewest machines of a recipe that pass, if they cost less than `ceiling`."""
+        budget = ceiling - self.stock.cost(tuple(kept)) - 1
         most = int(budget / max(self.stock.price[list(recipe)].mean(), 1))
         if most < max(least, 1):
             return
         most = min(most, 4 * least + self.trials.copies)
-        glance = ceil(len(self.trials.queue) / 20) if self.trials.scheduled else None
 
         def passes_at_a_glance(count: int) -> bool:
-            return not self.trials.check(
-                tuple(sorted([*kept, *self._batch(recipe, count)])), glance
-            )
+            draft = tuple(sorted([*kept, *self._batch(recipe, count)]))
+            return not self.trials.check(draft, self._glance)
 
         if not passes_at_a_glance(most):
             return
@@ -201,30 +253,43 @@ class Margin:
         while high - low > high * PARAMS.recipe_step and not self._spent():
             middle = (low + high) // 2
             low, high = (low, middle) if passes_at_a_glance(middle) else (middle + 1, high)
+        self._starts.add(tuple(sorted([*kept, *self._batch(recipe, high)])))
         while high <= most and not self._offer([*kept, *self._batch(recipe, high)]):
             high += ceil(high * PARAMS.recipe_step)
-            if self._spent():
+            if self._spent() or self.stock.cost((*kept, *self._batch(recipe, high))) >= self.cost:
                 return
 
-    def _traded(self, draft: Draft) -> list[int]:
-        """The fleet with a few machines given up, and others that cost no more in their place."""
-        random, stock = self._random, self.stock
+    def _traded(self, draft: Draft, extra: int) -> list[int]:
+        """The fleet with a few machines given up, and others for at most `extra` more instead."""
+        random, stock, price = self._random, self.stock, self._price
         items = list(draft)
         count = random.randint(1, max(3, len(items) // PARAMS.traded_part))
-        if len(items) <= 6 and random.random() < 0.3:
+        if len(items) <= PARAMS.small_fleet and random.random() < 0.3:
             count = len(items)
         gone = [items.pop(random.randrange(len(items))) for _ in range(min(count, len(items)))]
-        budget = stock.cost(tuple(gone)) - (random.random() < 0.9)
+        budget = sum(price[item] for item in gone) + extra - (random.random() < 0.8)
         zones = [stock.items[item].zone for item in gone]
         for turn in range(len(gone) + 2):
-            zone = zones[turn % len(zones)] if random.random() < 0.8 else None
-            options = [i for i in stock.useful if zone in (None, stock.items[i].zone)]
-            options = [i for i in options if stock.price[i] <= budget]
-            if not options or random.random() < 0.05:
+            options = self._useful.get(zones[turn % len(zones)]) if random.random() < 0.8 else None
+            options = options or stock.useful
+            share = budget / max(len(gone) - turn, 1) * random.choice((1, 1, 2, 4))
+            if not options or price[options[0]] > budget or random.random() < 0.05:
                 break
             # The dearest that the budget allows are the likeliest to make up for what was lost.
-            share = budget / max(len(gone) - turn, 1) * random.choice((1, 1, 2, 4))
-            options = [i for i in options if stock.price[i] <= share] or options[:1]
-            items.append(options[-1 - int(len(options) * random.random() ** 2.5)])
-            budget -= int(stock.price[items[-1]])
+            within = max(bisect_right(options, min(share, budget), key=price.__getitem__), 1)
+            items.append(options[within - 1 - int(within * random.random() ** 2.5)])
+            budget -= price[items[-1]]
+        return items
+
+    def _promising(self, draft: Draft, extra: int) -> list[int]:
+        """Of a few trades, the first that keeps much of the fleet's spare CPUs and memory."""
+        sizes = self._sizes
+        totals = (sum(sizes[item][d] for item in draft) for d in range(2))
+        spares = zip(self._beyond_own, totals, strict=True)
+        floors = [wanted + (has - wanted) * PARAMS.kept_slack for wanted, has in spares]
+        for _ in range(PARAMS.draws):
+            items = self._traded(draft, extra)
+            self.trials.work += 800 + 10 * len(items)
+            if all(sum(sizes[item][d] for item in items) >= x for d, x in enumerate(floors)):
+                break
         return items

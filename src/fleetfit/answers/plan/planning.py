@@ -18,6 +18,7 @@ from fleetfit.answers.plan.zones import within
 from fleetfit.answers.results import Fleet, RunnerUp
 from fleetfit.explain import because, make_note
 from fleetfit.market.market import Market, open_market
+from fleetfit.match.topology import without_strangers
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need, Unit
@@ -78,7 +79,8 @@ def plan(
     sized, market = open_market(workloads, catalog, options, inventory.machines)
     fleet = Fleet(machines=(), lower_bound_nanos=0, workloads=sized.workloads, catalog=catalog)
     if sized.units:
-        setting = Setting(sized.units, market, inventory.machines, limits, operation, search, meter)
+        units = without_strangers(sized.units, inventory.machines, sized.daemons)
+        setting = Setting(units, market, inventory.machines, limits, operation, search, meter)
         first, first_meter = search, meter
         if search.seconds and (setting.scheduled or setting.has_rules):
             first = replace(search, seconds=search.seconds * _EXACT_PART)

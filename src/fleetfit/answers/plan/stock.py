@@ -2,6 +2,8 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from itertools import compress
+from operator import ge
 from typing import NamedTuple
 
 import numpy as np
@@ -89,25 +91,26 @@ class Stock:
     ) -> Iterator[Item]:
         """Those that no type at the same or a lower price outdoes, and those that are `used`."""
         by_zone = any(any(zone_rules(probe)) for probe in self.pods.probes)
-        kept = np.zeros((0, 0))
+        kept: list[tuple[int, ...]] = []
+        sold: dict[tuple[object, ...], list[bool]] = {}
         for offer in sorted(offers, key=lambda m: (m.price_nanos, m.spot, tie_break(m))):
-            left, items = market.usable(offer), []
+            left = market.usable(offer)
             host = self._host(left, offer.name)
-            if not any(suits & TAKES for suits in host.suits):
+            if not any(takes := [suits & TAKES for suits in host.suits]):
                 continue
-            for number, zone in enumerate(zones):
-                if sold_in(offer, zone):
-                    there = left._replace(machine=replace(left.machine, zones=(zone,)))
-                    here = self._host(there, offer.name) if by_zone else host
-                    items.append(Item(offer, there, here, number))
-            sold = {item.zone for item in items}
-            takes = (suits & TAKES for suits in host.suits)
-            row = np.array([*host.free, *takes, *(z in sold for z in range(len(zones)))], float)
-            outdone = len(kept) > 0 and bool((kept >= row).all(axis=1).any())
+            if (place := (offer.zones, offer.region, offer.cloud)) not in sold:
+                sold[place] = [sold_in(offer, zone) for zone in zones]
+            row = (*host.free, *takes, *sold[place])
+            outdone = any(all(map(ge, other, row)) for other in reversed(kept))
             if not outdone and offer.count is None:
-                kept = np.vstack([kept.reshape(-1, len(row)), row])
-            if not outdone or (offer.name, offer.spot) in used:
-                yield from items if zones else [Item(offer, left, host, -1)]
+                kept.append(row)
+            if outdone and (offer.name, offer.spot) not in used:
+                continue
+            if not zones:
+                yield Item(offer, left, host, -1)
+            for number in compress(range(len(zones)), sold[place]):
+                there = left._replace(machine=replace(left.machine, zones=(zones[number],)))
+                yield Item(offer, there, self._host(there, offer.name) if by_zone else host, number)
 
     def _useful(self, used: set[tuple[str, bool]]) -> list[int]:
         """The rented items that are good value for some kind of pod, or hold some pod cheapest."""

@@ -59,7 +59,7 @@ class Trials:
         self.counts = np.array([unit.count for unit in units])
         self.copies, self.work = int(self.counts.sum()), 0
         self._shapes = np.repeat(np.arange(len(units)), self.counts)
-        self._wanted = self.counts.astype(np.float64) @ stock.pods.table
+        self.wanted = self.counts.astype(np.float64) @ stock.pods.table
         plain = [
             not (rules_of(u) or u.need.devices or u.need.selectors or u.need.avoids) for u in units
         ]
@@ -129,8 +129,8 @@ class Trials:
         named = min(self.operation.zone_count or 0, self.copies, stock.rented_zones)
         if len(set(zones.tolist()) - {-1}) < named or len(nodes) < stock.limits.min_machines:
             return Failure(int(stock.pods.table[:, 0].argmin()), "zones")
-        lacking = 1 - stock.free[nodes].sum(axis=0) / np.maximum(self._wanted, 1e-9)
-        if (worst := lacking[self._wanted > 0].max()) > 0:
+        lacking = 1 - stock.free[nodes].sum(axis=0) / np.maximum(self.wanted, 1e-9)
+        if (worst := lacking[self.wanted > 0].max()) > 0:
             wants = stock.pods.table[:, np.flatnonzero(lacking == worst)[0]]
             shape = int((wants * self.counts).argmax())
             return Failure(
@@ -155,7 +155,7 @@ class Trials:
 
     def _hardest_first(self, random: np.random.Generator, number: int) -> "np.ndarray":
         """Work with rules or few homes leads, and then large before small, with some noise."""
-        size = (self.stock.pods.table / np.maximum(self._wanted, 1))[:, :2].sum(axis=1)
+        size = (self.stock.pods.table / np.maximum(self.wanted, 1))[:, :2].sum(axis=1)
         size = size / max(size.max(), 1e-30) * (1 + random.random(len(size)) * (number // 2) / 4)
         homes = self.stock.holds.sum(axis=1)
         ruled = [

@@ -40,7 +40,7 @@ def render(fleet: Fleet) -> Rendering:
 
 
 def _node_group(name: str, group: NodeGroup) -> dict[str, Any]:
-    machine = group.machine
+    machine, efa = group.machine, any(EFA in dict(w.counted) for w in group.workloads)
     return stated(
         {
             "name": name,
@@ -54,9 +54,9 @@ def _node_group(name: str, group: NodeGroup) -> dict[str, Any]:
             "desiredCapacity": group.count,
             "minSize": group.least,
             "maxSize": group.most,
-            "efaEnabled": any(EFA in dict(w.counted) for w in group.workloads) or None,
+            "efaEnabled": efa or None,
             "volumeSize": group.volume_gib and max(group.volume_gib, _DEFAULT_VOLUME_GIB),
-            "availabilityZones": list(group.zones),
+            "availabilityZones": list(group.zones[: 1 if efa else None]),
             "labels": group.labels(EKS_DOMAINS),
             "taints": group.taints,
         }

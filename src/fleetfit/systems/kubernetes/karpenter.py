@@ -36,11 +36,17 @@ def render(fleet: Fleet) -> Rendering:
     pools: dict[str, list[NodeGroup]] = defaultdict(list)
     for group in groups:
         name = group.wanted.get(NAME_LABELS[KARPENTER_DOMAINS], group.name)
-        mixes = pools[name] and pools[name][0].taints != group.taints
+        mixes = any(_differ(other, group) for other in pools.get(name, ()))
         if mixes:
             notes.warnings.append(make_note("kubernetes.pool-name-taken", name=name, to=group.name))
         pools[group.name if mixes else name].append(group)
     return notes.rendering(yaml_text(*(_node_pool(name, some) for name, some in pools.items())))
+
+
+def _differ(one: NodeGroup, other: NodeGroup) -> bool:
+    """Whether no one template can describe the nodes of both."""
+    clash = any(one.wanted.get(key, value) != value for key, value in other.wanted.items())
+    return clash or one.taints != other.taints
 
 
 def _node_pool(name: str, groups: Sequence[NodeGroup]) -> dict[str, Any]:

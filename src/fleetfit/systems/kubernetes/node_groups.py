@@ -21,6 +21,7 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
 from fleetfit.model.options import DEFAULT_OPTIONS
 from fleetfit.model.selectors import OLDER_KEYS, Requirement, Selector, Taint, Toleration
+from fleetfit.model.topology import EFA
 from fleetfit.model.units import GIB
 from fleetfit.model.workload import Workload
 from fleetfit.systems.features import Feature, selector_feature
@@ -159,6 +160,10 @@ def node_groups(
     contested, everywhere = _contested(fleet.workloads), dict[str, str]()
     for workload in fleet.workloads:
         everywhere |= {k: v for k, v in _waived_labels(workload).items() if k not in contested}
+    if contested:  # groups then differ, and only some can be the one that is selected by name
+        contested |= {
+            key: {everywhere.pop(key)} for key in NAME_LABELS.values() if key in everywhere
+        }
     alike: dict[tuple[str, bool, tuple[str, ...], Any], list[Load]] = defaultdict(list)
     for load in fleet.machines:
         machine, hosted = load.machine, [workloads[name] for name in load.workloads]
@@ -175,7 +180,10 @@ def node_groups(
     parts = []
     for (name, spot, zones, labels), loads in alike.items():
         own_values = [value for key, value in labels if key in contested]
-        for there, some in _by_zone(zones, loads) if fixed and fleet.zones else [(zones, loads)]:
+        # EFA traffic does not cross zones.
+        efa = any(EFA in dict(workloads[name].counted) for x in loads for name in x.workloads)
+        split = _by_zone(zones, loads, always=efa) if fixed and fleet.zones else [(zones, loads)]
+        for there, some in split:
             words = name, *["spot"] * spot, *there * (len(there) == 1), *own_values
             parts.append((" ".join(words), some, there, dict(labels)))
     wanted: list[str] = []
@@ -211,9 +219,11 @@ def _zones(load: Load, hosted: Sequence[Workload], fleet: Fleet) -> tuple[str, .
     )
 
 
-def _by_zone(zones: tuple[str, ...], loads: list[Load]) -> list[tuple[tuple[str, ...], list[Load]]]:
+def _by_zone(
+    zones: tuple[str, ...], loads: list[Load], *, always: bool
+) -> list[tuple[tuple[str, ...], list[Load]]]:
     counts = [sum(load.count for load in loads if load.zone == zone) for zone in zones]
-    if len(set(counts)) <= 1:
+    if len(set(counts)) <= 1 and not always:
         return [(zones, loads)]
     found = (((zone,), [load for load in loads if load.zone == zone]) for zone in zones)
     return [part for part in found if part[1]]

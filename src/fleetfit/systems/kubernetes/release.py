@@ -135,10 +135,9 @@ def _in_groups(found: Sequence[Read], notes: Notes) -> Iterator[Read]:
     for position, read in enumerate(found):
         workload = read.workload
         if read.rules or position in groups:
-            rules = tuple(r for r in read.rules if r.kind != "near" or r.group in peopled)
-            if len(rules) < len(read.rules):
+            if any(rule.kind == "near" and rule.group not in peopled for rule in read.rules):
                 notes.warn(workload, "cluster.near-nothing")
-            topology = replace(workload.topology, rules=rules, groups=frozenset(groups[position]))
+            topology = replace(workload.topology, groups=frozenset(groups[position]))
             marks = workload.marks | topology.groups if workload.count is None else workload.marks
             workload = replace(workload, topology=topology, marks=marks)
         yield read._replace(workload=workload)
