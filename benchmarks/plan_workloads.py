@@ -9,6 +9,7 @@ from pathlib import Path
 from random import Random
 from typing import NamedTuple
 
+HOSTNAME = "kubernetes.io/hostname"
 CARD_SIZES = (16, 24, 40, 80)
 
 
@@ -115,4 +116,47 @@ def packing_instances(folder: Path, into: Path) -> Iterable[tuple[str, int, Dema
 def _write(path: Path, header: str, rows: Iterable[Iterable[object]]) -> Path:
     with path.open("w", newline="") as file:
         csv.writer(file).writerows([header.split(), *rows])
+    return path
+
+
+def deployments(random: Random, services: int) -> list[dict]:
+    """Ordinary Kubernetes services, and four small daemons."""
+
+    def manifest(kind: str, name: str, requests: dict, spec: dict, pod: dict) -> dict:
+        container = {"name": "app", "image": "app", "resources": requests}
+        template = {"metadata": {"labels": {"app": name}}, "spec": {"containers": [container]}}
+        template["spec"] |= pod
+        spec = spec | {"selector": {"matchLabels": {"app": name}}, "template": template}
+        return {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+    small = {"requests": {"cpu": "50m", "memory": "64Mi"}}
+    found = [manifest("DaemonSet", f"daemon-{number}", small, {}, {}) for number in range(4)]
+    for number in range(services):
+        name, pod = f"service-{number}", {}
+        replicas = random.choice((1, 2, 2, 3, 3, 5, 10))
+        cpu = random.choice(("50m", "100m", "250m", "500m", "1", "2"))
+        resources = {"requests": {"cpu": cpu, "memory": f"{128 << random.randrange(6)}Mi"}}
+        if random.random() < 0.3:
+            apart = {"labelSelector": {"matchLabels": {"app": name}}, "topologyKey": HOSTNAME}
+            rule = {"requiredDuringSchedulingIgnoredDuringExecution": [apart]}
+            pod = {"affinity": {"podAntiAffinity": rule}}
+        if random.random() < 0.03:
+            resources["limits"] = {"nvidia.com/gpu": 1}
+        found.append(manifest("Deployment", name, resources, {"replicas": replicas}, pod))
+    return found
+
+
+def write_used_nodes(random: Random, folder: Path, path: Path) -> Path:
+    """The trace's 1,213 GPU nodes, each with a random part of its room in use."""
+    with gzip.open(folder / "openb_node_list_gpu_node.csv.gz", "rt") as lines:
+        nodes = [
+            {
+                "name": node["sn"],
+                "cpus": f"{int(int(node['cpu_milli']) * random.uniform(0.2, 1))}m",
+                "memory": f"{int(int(node['memory_mib']) * random.uniform(0.2, 1))}MiB",
+                "gpus": random.randint(0, int(node["gpu"])),
+            }
+            for node in csv.DictReader(lines)
+        ]
+    path.write_text(json.dumps({"machines": nodes}))
     return path

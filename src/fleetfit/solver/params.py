@@ -18,14 +18,15 @@ class Params(NamedTuple):
     exact_copies: int = 12  # up to here the optimum is always proven, whatever work it takes
     prove_copies: int = 60  # up to here the search aims at the optimum itself
     tie_copies: int = 50  # up to here an equal cost on fewer machines is sought too
-    fine_gap: float = 0.0005  # the aim at first
-    # Later, a search settles for a dollar in a thousand, plus the part of one machine that a bound
-    # over fractions of machines cannot be expected to see.
-    settled_gap: float = 0.001
+    fine_gap: float = 0.001  # a dollar in a thousand, which is less than list prices move in a year
+    # After a while, a search also allows the part of one machine that a bound over fractions of
+    # machines cannot be expected to see.
     settled_machine: float = 0.05
 
     # Which methods suit a problem.
     few_machines: int = 12  # fleets up to this size are listed by cost
+    many_machines: int = 100  # from here on, the bound by cards takes patterns too
+    narrow: int = 300  # if there are no more shapes or types than this
     few_types: int = 4  # and so are larger ones, of at most so many types
     most_pattern_shapes: int = 2000  # beyond this the master program is too slow
     crowded_copies: int = 30  # on a machine, beyond which patterns add little to volumes
@@ -35,8 +36,8 @@ class Params(NamedTuple):
     longest_round: float = 5
 
     # Rules that tie machines to types.
-    least_ways: int = 6  # to settle them, that are each given a first fleet
-    searched_ways: int = 3  # of those are searched in earnest
+    choices_effort: float = 3  # times the usual work, as several searches share it
+    way_share: float = 0.35  # of the work that is left, for each way to settle them
     listed_shapes: int = 40  # up to here patterns are listed with the rules in place
     listed_columns: int = 3000
 
@@ -72,18 +73,20 @@ class Budget(NamedTuple):
     settled_gap: float = 0.0
 
 
-def usual_work(machines: int, search: Search) -> float:
+def usual_work(machines: int, types: int, search: Search) -> float:
     """More is at stake in a larger fleet, so it gets more work."""
-    seconds = min(max(0.45, 0.045 * machines), 1.6) + min(machines / 400, 7)
+    seconds = min(max(0.45, 0.045 * machines), 1.0) + min(machines / 750, 5)
+    # Owned nodes in many different states each count as a type, and each is searched.
+    seconds += min(types / 200, 6) if types > PARAMS.narrow else 0
     return SECOND * seconds * search.effort
 
 
-def budget_for(copies: int, machines: int, search: Search) -> Budget:
+def budget_for(copies: int, machines: int, types: int, search: Search) -> Budget:
     if search.seconds is not None:
         return Budget(inf, search.gap or 0.0)
-    work = usual_work(machines, search)
+    work = usual_work(machines, types, search)
     if search.gap is not None or copies <= PARAMS.prove_copies:
         return Budget(work, search.gap or 0.0)
     patience = SECOND * (0.25 + min(machines / 1000, 4)) * search.effort
-    settled = PARAMS.settled_gap + PARAMS.settled_machine / max(machines, PARAMS.few_machines)
+    settled = PARAMS.fine_gap + PARAMS.settled_machine / max(machines, PARAMS.few_machines)
     return Budget(work, PARAMS.fine_gap, patience, settled)

@@ -49,12 +49,21 @@ BOUNDLESS = 2**61
 
 def narrow(problem: Problem) -> tuple[Problem, Ints]:
     """The problem without the types and dimensions that cannot matter, and the types kept."""
+    problem = _in_whole_steps(problem)
     kept = undominated(problem)
     problem = problem.on_types(kept)
     pools, pool = np.unique(problem.pool, return_inverse=True)
     family = numbered(problem.family.tolist())
     problem = replace(problem, pool=pool, quota=problem.quota[pools], family=family)
     return _without_slack_dimensions(problem), kept
+
+
+def _in_whole_steps(problem: Problem) -> Problem:
+    """Round CPUs and memory down to the step in which all needs come, which tightens bounds."""
+    steps = np.maximum(np.gcd.reduce(problem.weights[:, :DEVICES]), 1)
+    capacity = problem.capacity.copy()
+    capacity[:, :DEVICES] -= capacity[:, :DEVICES] % steps
+    return replace(problem, capacity=capacity)
 
 
 def numbered(keys: Sequence[Hashable]) -> Ints:

@@ -207,6 +207,12 @@ def lift(solution: Solution, shapes: Ints) -> Solution:
     return Counter({(t, tuple((whole[s], n) for s, n in p)): m for (t, p), m in solution.items()})
 
 
+def lower(solution: Solution, shapes: Ints) -> Solution:
+    """A solution of the whole in the shapes of a part, which must have all that it holds."""
+    local = {shape: index for index, shape in enumerate(shapes.tolist())}
+    return Counter({(t, tuple((local[s], n) for s, n in p)): m for (t, p), m in solution.items()})
+
+
 def trim(problem: Problem, columns: Iterable[tuple[Column, int]]) -> Solution:
     """Machines that cover demand more than once, cut down to cover it exactly."""
     left = problem.demand.tolist()

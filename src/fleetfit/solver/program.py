@@ -8,7 +8,7 @@ import numpy as np
 
 from fleetfit.model.errors import BackendError
 from fleetfit.solver.params import SECOND
-from fleetfit.solver.problem import Floats
+from fleetfit.solver.problem import Floats, Ints
 from fleetfit.solver.state import Meter
 
 INFINITY = highspy.kHighsInf
@@ -61,6 +61,13 @@ class Program:
         self._call("changeRowsBounds", self.rows, rows, _floats(lower), _floats(upper))
         self._grew = False
 
+    def bound_columns(self, lower: Floats, upper: Floats) -> None:
+        """Bound the first columns."""
+        self._call(
+            "changeColsBounds", len(lower), np.arange(len(lower), dtype=np.int32), lower, upper
+        )
+        self._grew = False
+
     def close_only(self, columns: Any) -> None:
         """Hold these columns at 0, and free all others."""
         closed = np.zeros(self.columns, dtype=np.bool_)
@@ -85,6 +92,11 @@ class Program:
         return Answer(
             info.objective_function_value, _floats(found.col_value), _floats(found.row_dual)
         )
+
+    @property
+    def infeasible(self) -> bool:
+        """Whether the last solve proved that there is no solution."""
+        return bool(self._highs.getModelStatus() == _STATUS.kInfeasible)
 
     def solve_whole(self, work: float, gap: float, start: Floats | None = None) -> WholeAnswer:
         """The best answer in whole numbers within about `work`; `gap` is absolute."""
@@ -140,6 +152,33 @@ class Program:
     def _set(self, **options: object) -> None:
         for name, value in options.items():
             self._call("setOptionValue", name, value)
+
+
+class Rows:
+    """A program that is written row by row."""
+
+    def __init__(self) -> None:
+        self.entries: list[list[tuple[int, float]]] = []  # by column
+        self._bounds: list[tuple[float, float]] = []
+
+    def columns(self, count: int) -> Ints:
+        """Add so many columns, and return their numbers."""
+        self.entries += [[] for _ in range(count)]
+        return np.arange(len(self.entries) - count, len(self.entries))
+
+    def add(
+        self, columns: Any, values: Any, *, lower: float = -INFINITY, upper: float = INFINITY
+    ) -> None:
+        for column, value in zip(
+            columns, np.broadcast_to(values, len(columns)).tolist(), strict=True
+        ):
+            self.entries[column].append((len(self._bounds), value))
+        self._bounds.append((lower, upper))
+
+    def program(self, meter: Meter, costs: Any) -> Program:
+        program = Program(meter, *zip(*self._bounds, strict=True))
+        program.add_sparse(costs, self.entries)
+        return program
 
 
 def _floats(values: Any) -> Floats:

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from functools import partial
 from math import inf
 
-from fleetfit.solver.params import Search, budget_for, usual_work
+from msgspec.structs import replace
+
+from fleetfit.solver.params import PARAMS, Search, budget_for, usual_work
 from fleetfit.solver.solve import first_answer, first_bound, solve
 from fleetfit.solver.state import SearchState
 
@@ -22,7 +24,10 @@ def race(states: Sequence[SearchState], search: Search) -> None:
     if not leader.problem.has_choices:
         first_answer(leader)
     machines = leader.best.total() if leader.best else copies // 3
-    budget, usual = budget_for(copies, machines, search), usual_work(machines, search)
+    types = len(leader.problem.price)
+    if leader.problem.has_choices:
+        search = replace(search, effort=search.effort * PARAMS.choices_effort)
+    budget, usual = budget_for(copies, machines, types, search), usual_work(machines, types, search)
 
     def pursue(state: SearchState, work: float) -> None:
         state.grant(budget._replace(work=work))

@@ -6,18 +6,20 @@ import numpy as np
 from msgspec.structs import replace
 
 from fleetfit.solver.bounds import choices
-from fleetfit.solver.bounds.cards import card_duals
+from fleetfit.solver.bounds.cards import card_bound
 from fleetfit.solver.bounds.duals import Duals
-from fleetfit.solver.bounds.volume import VolumeProgram
+from fleetfit.solver.bounds.families import choose_families
+from fleetfit.solver.bounds.volume import relax
+from fleetfit.solver.columns.dive import settle_groups
 from fleetfit.solver.columns.listing import close_by_listing
 from fleetfit.solver.columns.master import Master
 from fleetfit.solver.columns.rounds import Patterns
 from fleetfit.solver.heuristics.fleets import search_fleets
 from fleetfit.solver.heuristics.greedy import greedy
-from fleetfit.solver.heuristics.regroup import regroup
+from fleetfit.solver.heuristics.squeeze import squeeze
 from fleetfit.solver.heuristics.tidy import tidy
 from fleetfit.solver.params import PARAMS, SECOND, Budget
-from fleetfit.solver.problem import TINY, Floats, Problem, Solution
+from fleetfit.solver.problem import TINY, Floats, Problem
 from fleetfit.solver.state import SearchState
 
 _NO_ROOM = 0.01  # a bound above this, where machines are free, is no rounding error
@@ -35,13 +37,13 @@ def first_bound(state: SearchState) -> None:
     problem = state.problem
     if problem.has_choices:
         problem = choices.without_choices(problem)
-    state.prove(VolumeProgram(problem, state.meter).bound()[1].bound)
+    state.prove(relax(problem, state.meter).bound()[1].bound)
 
 
 def first_answer(state: SearchState) -> Duals:
     """Find a fleet and a bound in little time, for a problem without choices."""
     if state.duals is None:
-        relaxation = VolumeProgram(state.problem, state.meter)
+        relaxation = relax(state.problem, state.meter)
         _, state.duals = relaxation.bound()
         state.prove(state.duals.bound)
         state.offer(tidy(state.problem, greedy(relaxation)))
@@ -56,14 +58,21 @@ def _search(state: SearchState) -> Duals:
 
 
 def _bound_by_cards(state: SearchState, duals: Duals) -> Duals:
-    if state.done or not (by_card := card_duals(state.problem, state.meter)):
-        return duals
-    state.prove(by_card.bound)
-    return max(duals, by_card, key=lambda each: each.bound)
+    """With patterns where the fleet is large and the problem narrow; failing that, without."""
+    large = state.best and state.best.total() >= PARAMS.many_machines
+    narrow = max(state.problem.fits.shape) <= PARAMS.narrow
+    for known in (state.best, None) if large and narrow else (None,):
+        if not state.done and (found := card_bound(state.problem, state.meter, known)):
+            state.prove(found.duals.bound)
+            state.columns += found.columns
+            duals = max(duals, found.duals, key=lambda each: each.bound)
+            if found.converged:
+                break
+    return duals
 
 
 def _improve(state: SearchState, first: Duals) -> Duals:
-    """Take fleet listing, patterns and regrouping in turn, with more work in each round."""
+    """Take fleet listing, patterns and squeezing in turn, with more work in each round."""
     duals, random, patterns = first, Random(0), None
     work = SECOND * PARAMS.first_round
     while True:
@@ -75,7 +84,7 @@ def _improve(state: SearchState, first: Duals) -> Duals:
             patterns.round(work)
             duals = patterns.duals
         if not state.done:
-            regroup(state, duals, 2 * work, random)
+            squeeze(state, duals, 3 * work, random)
         if state.done:
             return duals
         state.meter.work += int(work / 10)  # so that a search with no method left still ends
@@ -104,17 +113,17 @@ def _search_with_choices(state: SearchState) -> Duals:
     if state.closed:
         return duals
     costs = _bound_by_choices(state, relaxed, duals)
-    ways = _try_ways(state, costs, free.best)
-    if not state.done:
-        search_fleets(state, [duals], min(state.work_left / 8, SECOND))
-    _search_best_ways(state, ways)
+    chosen = _choose_families(state, relaxed, duals)
+    _search_ways(state, [*chosen, *choices.restrictions(problem, costs, free.best)])
+    if not state.closed:
+        search_fleets(state, [duals], SECOND)
     if not state.done and len(problem.demand) <= PARAMS.listed_shapes:
         close_by_listing(state, duals, state.cost, PARAMS.listed_columns, state.work_left)
     return duals
 
 
 def _search_without_choices(state: SearchState, relaxed: Problem) -> tuple[SearchState, Duals]:
-    free = state.child(relaxed, min(state.work_left / 4, 4 * SECOND), state.gap)
+    free = state.child(relaxed, min(state.work_left / 6, 4 * SECOND), state.gap)
     # With one type allowed, the free optimum is far off, and its first answer is guide enough.
     duals = first_answer(free) if state.problem.max_types == 1 else _search(free)
     state.prove_exactly(free.bound)
@@ -124,40 +133,46 @@ def _search_without_choices(state: SearchState, relaxed: Problem) -> tuple[Searc
 
 def _bound_by_choices(state: SearchState, relaxed: Problem, duals: Duals) -> Floats:
     """Prove the p-median bounds, and return what each shape's room costs on each type."""
-    problem, relaxation = state.problem, VolumeProgram(relaxed, state.meter)
+    problem, relaxation = state.problem, relax(relaxed, state.meter)
     volumes, _ = relaxation.bound()
     rates = volumes.rates * (problem.price / np.maximum(volumes.type_duals, TINY))[:, None]
     costs = relaxation.costs(rates, problem.quota)
     by_duals = np.outer(duals.shape_duals, problem.price / np.maximum(duals.type_duals, TINY))
     for table in (costs, by_duals):
         bound = choices.bound(problem, np.where(relaxed.fits, table, np.inf))
-        state.prove(bound) if bound < np.inf else state.prove_exactly(bound)
+        state.prove(bound)
     return costs
 
 
-def _try_ways(state: SearchState, costs: Floats, free: Solution | None) -> list[SearchState]:
-    """Give a first fleet to each promising way to settle the choices, lowest bound first."""
-    ways = [state.child(way, np.inf) for way in choices.restrictions(state.problem, costs, free)]
+def _choose_families(state: SearchState, relaxed: Problem, duals: Duals) -> list[Problem]:
+    """Prove the integer program's bound, and return its way and the pattern program's."""
+    problem = state.problem
+    bound, ways = choose_families(problem, relaxed.fits, duals, state.meter, state.work_left / 3)
+    state.prove(bound)
+    has_groups, narrow = (problem.uniform >= 0).any(), len(problem.demand) <= PARAMS.narrow
+    if has_groups and narrow and not state.closed and (ways or not problem.max_types):
+        usable = ways[0].fits.any(axis=0) if problem.max_types else np.ones(len(problem.price))
+        opened = np.bincount(problem.family, usable) > 0
+        if way := settle_groups(state, duals, opened, state.work_left / 3):
+            ways.append(way)
+    return [way for way in ways if way and way.fits.any(axis=1).all()]
+
+
+def _search_ways(state: SearchState, problems: list[Problem]) -> None:
+    """Search each way to settle the choices, lowest bound first, until its bound rules it out."""
+    ways = [state.child(way, np.inf, state.gap) for way in problems]
     for way in ways:
         first_bound(way)
-    tried: list[SearchState] = []
-    kept_back = state.work_left * 0.6
+    kept_back = state.work_left / 6  # for the stages that follow
     for way in sorted(ways, key=lambda way: way.bound):
-        enough = len(tried) >= PARAMS.least_ways and state.work_left < kept_back
-        if state.best and (state.done or enough or way.bound >= state.cost):
+        if state.best and (
+            state.done or state.work_left < kept_back or way.bound * (1 + state.gap) >= state.cost
+        ):
             break
-        first_answer(way)
+        way.cutoff = state.cost
+        way.grant(Budget(min(state.work_left * PARAMS.way_share, 10 * SECOND), state.gap))
+        _search(way)
         state.offer(way.best)
-        tried.append(way)
-    return tried
-
-
-def _search_best_ways(state: SearchState, ways: list[SearchState]) -> None:
-    for way in sorted(ways, key=lambda way: way.cost + way.bound)[: PARAMS.searched_ways]:
-        if not state.done and way.bound < state.cost:
-            child = state.child(way.problem, min(state.work_left * 0.7, 10 * SECOND), state.gap)
-            _search(child)
-            state.offer(child.best)
 
 
 def _close_tiny(state: SearchState, duals: Duals) -> None:
@@ -174,7 +189,7 @@ def _prove_impossible(state: SearchState) -> None:
     part, _ = problem.part(problem.demand * problem.confined, problem.quota)
     part = replace(part, price=np.zeros_like(part.price))
     part = choices.without_choices(part) if part.has_choices else part
-    _, duals = VolumeProgram(part, state.meter).bound()
+    _, duals = relax(part, state.meter).bound()
     if duals.bound < _NO_ROOM and len(part.demand) <= PARAMS.most_pattern_shapes:
         master = Master(SearchState(part, state.meter, Budget(SECOND)))
         relaxed = master.optimise(duals, 1e-6, SECOND, _NO_ROOM)

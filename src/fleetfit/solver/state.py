@@ -7,7 +7,7 @@ from warnings import warn
 
 from fleetfit.solver.bounds.duals import Duals
 from fleetfit.solver.params import Budget
-from fleetfit.solver.problem import Problem, Solution
+from fleetfit.solver.problem import Column, Problem, Solution
 
 
 class BrokenBound(RuntimeWarning):
@@ -38,6 +38,7 @@ class SearchState:
         self.bound: float = 0  # infinite once it is proven that no solution exists
         self.cutoff: float = inf  # what a fleet elsewhere costs
         self.duals: Duals | None = None  # those of the first answer
+        self.columns: list[Column] = []  # patterns that a bound found useful
         self.progress: Callable[[], None] | None = None
         self.grant(budget)
 
@@ -88,7 +89,7 @@ class SearchState:
     def prove(self, bound: float) -> None:
         """Take a bound computed in floats: shave off their error, then round up to a real cost."""
         step = self.problem.price_step
-        self.prove_exactly(ceil(bound * (1 - 1e-9) / step - 1e-6) * step)
+        self.prove_exactly(inf if bound == inf else ceil(bound * (1 - 1e-9) / step - 1e-6) * step)
 
     def prove_exactly(self, bound: float) -> None:
         if bound > self.bound and self.meter.trusted:

@@ -23,7 +23,7 @@ def bound(problem: Problem, costs: Floats) -> float:
     """`costs` is shape x type, such that no machine's copies cost more than the machine."""
     table = _by_family(problem, costs)
     best = float(table.min(axis=1).sum())
-    rented = _rented(problem)
+    rented = rented_families(problem)
     if problem.max_types is None or best == np.inf or problem.max_types >= rented.sum():
         return best
     if problem.max_types == 1:
@@ -51,7 +51,7 @@ def bound(problem: Problem, costs: Floats) -> float:
 def restrictions(problem: Problem, costs: Floats, free: Solution | None) -> Iterator[Problem]:
     """Promising ways to settle every choice. `free` is a solution that ignores them."""
     alone = problem.price / np.maximum(problem.most, 1)
-    rented = _rented(problem)
+    rented = rented_families(problem)
     spend = np.zeros(len(rented))
     for (t, _), machines in (free or {}).items():
         spend[problem.family[t]] += problem.price[t] * machines
@@ -68,7 +68,7 @@ def restrictions(problem: Problem, costs: Floats, free: Solution | None) -> Iter
             table[_too_few(problem)] = np.inf
             opened = _choose(table, rented, problem.max_types or len(rented), start)
             allowed = np.isfinite(table) & opened
-            for row in range(len(table) - _groups(problem), len(table)):
+            for row in range(len(table) - group_count(problem), len(table)):
                 costed = np.where(allowed[row], table[row], np.inf)
                 if problem.max_types is None and start and allowed[row, start[0]]:
                     costed[start[0]] *= 0.5
@@ -78,7 +78,13 @@ def restrictions(problem: Problem, costs: Floats, free: Solution | None) -> Iter
                 yield _confined(problem, allowed)
 
 
-def _groups(problem: Problem) -> int:
+def settled(problem: Problem, opened: Flags, taken: Flags) -> Problem:
+    """The problem on the `opened` families alone, with each group on those that it has `taken`."""
+    alone = np.tile(opened | (problem.max_types is None), (int((problem.uniform < 0).sum()), 1))
+    return _confined(problem, np.vstack([alone, taken]))
+
+
+def group_count(problem: Problem) -> int:
     return int(problem.uniform.max()) + 1
 
 
@@ -88,7 +94,7 @@ def _rows(problem: Problem) -> Ints:
     return np.where(alone, np.cumsum(alone) - 1, alone.sum() + problem.uniform)
 
 
-def _rented(problem: Problem) -> Flags:
+def rented_families(problem: Problem) -> Flags:
     """By family. One that includes owned nodes counts as owned, which only relaxes."""
     return np.asarray(np.bincount(problem.family, problem.owned) == 0)
 
@@ -105,7 +111,7 @@ def _by_family(problem: Problem, costs: Floats) -> Floats:
 
 def _on_one_family(problem: Problem) -> Floats:
     """By family: a bound on the cost if no other is rented. Its scarcest resource sets it."""
-    given = ~_rented(problem)[problem.family]
+    given = ~rented_families(problem)[problem.family]
     capacity = problem.capacity.astype(np.float64)
     wanted = problem.demand @ problem.weights.astype(np.float64)
     lacking = np.maximum(wanted * (1 - 1e-12) - problem.limit[given] @ capacity[given], 0)

@@ -16,6 +16,8 @@ from fleetfit.solver.program import INFINITY, Program
 from fleetfit.solver.state import Meter
 
 MAX_TALLIES = 16
+TALLIED = 1.0  # of all machines must take a copy, for a limit per machine to count as binding
+LEAST_CLUSTERS = 24
 MAX_COLUMNS = 2500
 _PER_MACHINE = 1e-5  # a token charge, so that of equal bargains the larger type is wanted
 _UNPLACED = 1000  # times the dearest price
@@ -42,18 +44,21 @@ class VolumeProgram:
         meter: Meter,
         resources: tuple[Ints, Ints] | None = None,
         most_columns: int = MAX_COLUMNS,
+        own_clusters: int = 0,
     ) -> None:
         """`resources` stands in for the problem's weights and capacities."""
         self.problem = problem
         self.meter = meter
-        weights, capacity = resources or _with_tallies(problem)
+        weights, capacity = resources or (problem.weights, problem.capacity)
         self.weights, self.capacity = weights.astype(np.float64), capacity.astype(np.float64)
         self.block = like_nodes(problem)
         blocks, dims = int(self.block.max()) + 1, self.capacity.shape[1]
         largest = np.ones((blocks, dims))
         np.maximum.at(largest, self.block, self.capacity)
         self.unit = largest[self.block]  # type x dimension: how much 1 stands for in its row
-        self.cluster = like_shapes(problem, self.weights, max(24, most_columns // blocks))
+        self.cluster = like_shapes(
+            problem, self.weights, max(LEAST_CLUSTERS, most_columns // blocks) + own_clusters
+        )
         clusters = int(self.cluster.max()) + 1
         self.mass = np.bincount(self.cluster, problem.demand * problem.sizes)
         self.resource_rows = clusters + self.block[:, None] * dims + np.arange(dims)
@@ -138,8 +143,12 @@ class VolumeProgram:
         self.program.add_columns(penalty, ones, np.arange(clusters), ones)
 
 
-def _with_tallies(problem: Problem) -> tuple[Ints, Ints]:
-    """Limits on copies per machine, as more resources: those that need the most machines."""
+def relax(problem: Problem, meter: Meter) -> VolumeProgram:
+    """Return the volume program, with a tally for each limit per machine that may bind.
+
+    Tallies make the program several times slower, so it is first solved without them.
+    """
+    plain = VolumeProgram(problem, meter)
     capped = np.flatnonzero(problem.per_machine < problem.demand)
     groups = [([int(shape)], int(problem.per_machine[shape])) for shape in capped]
     rivals: dict[int, list[int]] = defaultdict(list)
@@ -147,13 +156,24 @@ def _with_tallies(problem: Problem) -> tuple[Ints, Ints]:
         for mark in set(marks) & set(avoids):
             rivals[mark].append(shape)
     groups += [(shapes, 1) for shapes in rivals.values() if len(shapes) > 1]
-    groups.sort(key=lambda group: -problem.demand[group[0]].sum() / group[1])
-    groups = groups[: min(MAX_TALLIES, 1 + MAX_COLUMNS // int((~problem.owned).sum() + 1))]
+    if not groups:
+        return plain
+    hosts = problem.fits @ plain.bound()[0].machines  # by shape
+
+    def pressure(group: tuple[list[int], int]) -> float:
+        shapes, limit = group
+        return float(problem.demand[shapes].sum() / (limit * max(hosts[shapes].max(), TINY)))
+
+    most = min(MAX_TALLIES, 1 + MAX_COLUMNS // int((~problem.owned).sum() + 1))
+    groups = [g for g in sorted(groups, key=pressure, reverse=True)[:most] if pressure(g) > TALLIED]
+    if not groups:
+        return plain
     tallies = np.zeros((len(problem.demand), len(groups)), dtype=np.int64)
     for index, (shapes, _) in enumerate(groups):
         tallies[shapes, index] = 1
     limits = np.array([[limit for _, limit in groups]] * len(problem.price), dtype=np.int64)
-    return np.hstack([problem.weights, tallies]), np.hstack([problem.capacity, limits])
+    resources = np.hstack([problem.weights, tallies]), np.hstack([problem.capacity, limits])
+    return VolumeProgram(problem, meter, resources, own_clusters=len(groups))
 
 
 def like_shapes(problem: Problem, weights: Floats, wanted: int) -> Ints:

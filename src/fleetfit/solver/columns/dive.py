@@ -10,10 +10,13 @@ from random import Random
 import numpy as np
 from msgspec.structs import replace
 
-from fleetfit.solver.bounds.volume import VolumeProgram
+from fleetfit.solver.bounds import choices
+from fleetfit.solver.bounds.duals import Duals
+from fleetfit.solver.bounds.volume import relax
 from fleetfit.solver.columns.master import Master, Relaxed
 from fleetfit.solver.heuristics.greedy import greedy
-from fleetfit.solver.problem import Column, Counts, Problem, Solution, lift, trim
+from fleetfit.solver.problem import TINY, Column, Counts, Flags, Problem, Solution, lift, trim
+from fleetfit.solver.state import SearchState
 
 NEGLIGIBLE = 0.002  # of the fleet's cost: a machine that is not worth weighing two ways
 RESERVE = 2  # machines of a pattern that stay open while dearer types are settled
@@ -23,6 +26,7 @@ def dive(master: Master, relaxed: Relaxed, work: float, random: Random) -> Solut
     """`relaxed` is the master's answer as it is now restricted. It is left restricted."""
     problem, state = master.problem, master.state
     until, negligible = state.meter.work + work, NEGLIGIBLE * relaxed.cost
+    reserve = np.where(problem.limit > RESERVE, RESERVE, 0).tolist()
     solution: Solution = Counter()
     residual, counts = problem, master.counts
     answer: Relaxed | None = relaxed
@@ -30,7 +34,9 @@ def dive(master: Master, relaxed: Relaxed, work: float, random: Random) -> Solut
         machines = master.machines(answer)
         t = int(np.flatnonzero(machines > 1e-6).max(initial=0))
         used = master.in_use(answer)
-        fixed = trim(residual, ((column, int(uses) - RESERVE) for column, uses in used))
+        fixed = trim(
+            residual, ((column, int(uses + 1e-6) - reserve[column[0]]) for column, uses in used)
+        )
         if (
             not fixed
             and problem.price[t] > negligible
@@ -52,8 +58,38 @@ def dive(master: Master, relaxed: Relaxed, work: float, random: Random) -> Solut
     if not residual.demand.any():
         return solution
     part, shapes = problem.part(residual.demand, residual.quota)
-    rest = greedy(VolumeProgram(part, state.meter))
+    rest = greedy(relax(part, state.meter))
     return None if rest is None else solution + lift(rest, shapes)
+
+
+def settle_groups(state: SearchState, duals: Duals, opened: Flags, work: float) -> Problem | None:
+    """Give each uniform group a family: fix the least divided ones, solve again, and repeat."""
+    problem, until = state.problem, state.meter.work + work
+    grouped = np.flatnonzero(problem.uniform >= 0)
+    taken = np.tile(opened, (choices.group_count(problem), 1))
+    columns: list[Column] = []
+    while True:
+        way = choices.settled(problem, opened, taken)
+        master = Master(state.child(way, np.inf))
+        master.add([(t, held) for t, held in columns if all(way.fits[s, t] for s, _ in held)])
+        if (relaxed := master.optimise(duals, np.inf, work / 4)) is None:
+            return None
+        columns = master.columns
+        copies = np.zeros((len(problem.demand), len(opened)))
+        for (t, held), uses in master.in_use(relaxed):
+            for s, n in held:
+                copies[s, problem.family[t]] += n * uses
+        spend = np.zeros(taken.shape)
+        np.add.at(spend, problem.uniform[grouped], (copies * problem.sizes[:, None])[grouped])
+        spend = spend * taken + TINY * taken
+        largest = spend.max(axis=1) / spend.sum(axis=1)
+        divided = np.flatnonzero(largest < 1 - 1e-4)
+        last = not len(divided) or state.meter.work > until or state.spent
+        surest = divided[np.argsort(-largest[divided], kind="stable")[: 1 + len(divided) // 4]]
+        for group in range(len(taken)) if last else surest:
+            taken[group] = np.arange(len(opened)) == spend[group].argmax()
+        if last:
+            return choices.settled(problem, opened, taken)
 
 
 def _round_count(

@@ -13,7 +13,7 @@ from fleetfit.solver.bounds.duals import Duals
 from fleetfit.solver.kernel import Knapsack
 from fleetfit.solver.params import PARAMS
 from fleetfit.solver.problem import UNLIMITED, Column, Pattern, Problem, Solution, trim
-from fleetfit.solver.program import INFINITY, Program
+from fleetfit.solver.program import INFINITY, Rows
 from fleetfit.solver.state import SearchState
 
 
@@ -69,8 +69,7 @@ def solve_over(state: SearchState, columns: list[Column], work: float) -> float:
     costs = np.zeros(len(model.entries))
     costs[: len(columns)] = problem.price[[t for t, _ in columns]] / problem.price_step + token
     scale = max(1.0, float(costs.max()) / 1e7)
-    program = Program(state.meter, model.lower, model.upper)
-    program.add_sparse(costs / scale, model.entries)
+    program = model.program(state.meter, costs / scale)
     start = None
     if state.best and not problem.has_choices:
         start = np.array([state.best[column] for column in columns], dtype=np.float64)
@@ -84,16 +83,21 @@ def solve_over(state: SearchState, columns: list[Column], work: float) -> float:
     return float(np.ceil(steps)) * problem.price_step
 
 
-class _Model:
+class _Model(Rows):
     """A count for each column, then the yes-or-no choices of family."""
 
     def __init__(self, problem: Problem, columns: list[Column]) -> None:
         self.problem = problem
-        self.columns = columns
+        self.listed = columns
         exact = problem.min_machines > 1
-        self.lower = problem.demand.astype(np.float64).tolist()
-        self.upper = self.lower[:] if exact else [INFINITY] * len(self.lower)
-        self.entries: list[list[tuple[int, float]]] = [list(pattern) for _, pattern in columns]
+        super().__init__()
+        self.columns(len(columns))
+        holders: list[dict[int, int]] = [{} for _ in problem.demand]
+        for index, (_, pattern) in enumerate(columns):
+            for shape, copies in pattern:
+                holders[shape][index] = copies
+        for held, demand in zip(holders, problem.demand.tolist(), strict=True):
+            self._row(held, lower=demand, upper=demand if exact else INFINITY)
         by_pool, by_family = defaultdict(list), defaultdict(list)
         for index, (t, _) in enumerate(columns):
             by_pool[int(problem.pool[t])].append(index)
@@ -111,7 +115,7 @@ class _Model:
     def solution(self, counts: list[int]) -> Solution:
         """Surplus copies of a uniform group are dropped from all but one family."""
         problem = self.problem
-        used = [(column, n) for column, n in zip(self.columns, counts, strict=True) if n]
+        used = [(column, n) for column, n in zip(self.listed, counts, strict=True) if n]
         placed = np.zeros((len(problem.demand), int(problem.family.max()) + 1), dtype=np.int64)
         for (t, pattern), machines in used:
             for shape, copies in pattern:
@@ -130,13 +134,13 @@ class _Model:
     def _limit_families(self, by_family: dict[int, list[int]], most: int) -> None:
         problem, choices = self.problem, []
         for members in by_family.values():
-            if rented := [i for i in members if not problem.owned[self.columns[i][0]]]:
-                choices.append(choice := self._choice())
+            if rented := [i for i in members if not problem.owned[self.listed[i][0]]]:
+                choices.append(choice := int(self.columns(1)[0]))
                 self._row(dict.fromkeys(rented, 1) | {choice: -problem.copies}, upper=0)
                 # Implied in whole numbers, but it keeps the relaxation tight.
                 holders = defaultdict(list)
                 for index in rented:
-                    for shape, _ in self.columns[index][1]:
+                    for shape, _ in self.listed[index][1]:
                         holders[shape].append(index)
                 for shape, indexes in holders.items():
                     if problem.demand[shape] == 1 and problem.min_machines > 1:
@@ -147,20 +151,11 @@ class _Model:
         """The chosen family alone covers each shape of the group."""
         choices = []
         for members in by_family.values():
-            choices.append(choice := self._choice())
+            choices.append(choice := int(self.columns(1)[0]))
             for shape in shapes:
-                held = {i: n for i in members for s, n in self.columns[i][1] if s == shape}
+                held = {i: n for i in members for s, n in self.listed[i][1] if s == shape}
                 self._row(held | {choice: -int(self.problem.demand[shape])}, lower=0)
         self._row(dict.fromkeys(choices, 1), lower=1)
 
-    def _choice(self) -> int:
-        self.entries.append([])
-        return len(self.entries) - 1
-
-    def _row(
-        self, terms: dict[int, int], lower: float = -INFINITY, upper: float = INFINITY
-    ) -> None:
-        for column, value in terms.items():
-            self.entries[column].append((len(self.lower), value))
-        self.lower.append(lower)
-        self.upper.append(upper)
+    def _row(self, terms: dict[int, int], **bounds: float) -> None:
+        self.add(list(terms), list(terms.values()), **bounds)

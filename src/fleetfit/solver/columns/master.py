@@ -18,6 +18,9 @@ from fleetfit.solver.program import INFINITY, Program
 from fleetfit.solver.state import SearchState
 
 QUICK_NODES = 1500
+DEEPER = 8  # times as many nodes, whenever the searches stop paying
+LONGEST_REST = 8  # rounds
+STALLED = 1e-4  # of the cost: four rounds that gain less have stalled
 THOROUGH_NODES = 7_000_000
 IMPROVEMENTS = 3
 SMOOTHING = 0.7  # duals jump about, so patterns are sought this far toward the best ones so far
@@ -41,6 +44,7 @@ class Master:
         self.columns: list[Column] = []
         self._known: set[Column] = set()
         self._residual = problem
+        self._calls, self._rest = 0, [1] * self.types
         self.counts = Counts.free(problem)
         self._types: list[int] = []  # by column
         self._entries = np.zeros((3, 0), dtype=np.int64)  # column, shape, copies
@@ -91,7 +95,7 @@ class Master:
         """
         meter, until = self.state.meter, self.state.meter.work + work
         best = lower_bound(self._residual, start.shape_duals, start.type_duals, self.counts)
-        thorough, smoothing, costs = False, SMOOTHING, []
+        nodes, smoothing, costs = QUICK_NODES, SMOOTHING, []
         while answer := self.program.solve():
             cost = answer.objective * self.problem.price_scale
             relaxed = Relaxed(cost, answer.values[self.shapes :], best)
@@ -99,10 +103,10 @@ class Master:
             if close or best.bound >= enough or meter.work > until or self.state.spent:
                 return relaxed
             costs.append(cost)
-            if len(costs) > 4 and costs[-5] - cost < 3e-4 * cost:
+            if len(costs) > 4 and costs[-5] - cost < STALLED * cost:
                 if tolerance == np.inf:
                     return relaxed
-                thorough = True
+                nodes, costs = min(nodes * DEEPER, THOROUGH_NODES), []
 
             row_duals = answer.duals * self.problem.price_scale
             shape_duals = np.maximum(row_duals[: self.shapes], 0)
@@ -116,8 +120,9 @@ class Master:
                     smoothing * np.maximum(best.type_duals, self.problem.price)
                     + (1 - smoothing) * asked,
                     in_use,
-                    until - meter.work if thorough else 0,
-                    min(tolerance / 2, 0.002),
+                    nodes,
+                    until - meter.work,
+                    min(tolerance / 2, self.state.gap / 6 or 1, 0.002),
                 )
                 if duals.bound > best.bound:
                     best = duals
@@ -132,10 +137,10 @@ class Master:
                     return relaxed._replace(duals=best)
                 if smoothing > 0:
                     smoothing = max(0.0, smoothing - 0.4)
-                elif thorough or tolerance == np.inf:
+                elif nodes == THOROUGH_NODES or tolerance == np.inf:
                     return relaxed._replace(duals=best)
                 else:
-                    thorough = True
+                    nodes = min(nodes * DEEPER, THOROUGH_NODES)
         return None
 
     def _price(
@@ -143,6 +148,7 @@ class Master:
         shape_duals: Floats,
         asked: Floats,
         in_use: dict[int, list[Pattern]],
+        nodes: int,
         effort: float,
         slack: float,
     ) -> tuple[list[Column], Duals]:
@@ -153,10 +159,18 @@ class Master:
         self.knapsack.set_values(shape_duals, self._residual.demand)
         type_duals = np.zeros(self.types)
         found: list[Column] = []
+        self._calls += 1
         for t in np.flatnonzero(self.counts.most > 0).tolist():
             spare = min(effort, SECOND * self.state.meter.seconds_left) - 2 * self.knapsack.work
-            nodes = int(min(max(QUICK_NODES, spare / 16), THOROUGH_NODES))
-            patterns, type_duals[t] = self.knapsack.best_patterns(t, asked[t], slack, nodes)
+            allowed = int(min(max(QUICK_NODES, spare / 16), nodes))
+            # A hard type that keeps yielding nothing is searched ever more seldom.
+            resting = nodes == QUICK_NODES and t not in in_use and self._calls % self._rest[t] > 0
+            patterns, type_duals[t] = self.knapsack.best_patterns(
+                t, asked[t], slack, 1 if resting else allowed
+            )
+            if not resting:
+                barren = self.knapsack.cut_short and not patterns
+                self._rest[t] = min(2 * self._rest[t], LONGEST_REST) if barren else 1
             if self.knapsack.cut_short:  # too hard to search whole, so look near what is in use
                 near = (self.knapsack.improve(p, asked[t], IMPROVEMENTS) for p in in_use.get(t, ()))
                 patterns += filter(None, near)

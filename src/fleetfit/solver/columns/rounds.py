@@ -23,11 +23,13 @@ class Patterns:
         self.random = random
         self.master = Master(state)
         self.tree: Tree | None = None
+        self.dives = 0
 
     def round(self, work: float) -> None:
         state, master = self.state, self.master
-        master.add(list(state.best or ()))
-        tolerance = max(state.gap / 3, 1e-6)
+        master.add([*(state.best or ()), *state.columns])
+        # A first fleet comes as soon as the program is near enough for it to close the gap.
+        tolerance = max(state.gap * (1 / 3 if self.dives else 0.85), 1e-6)
         allowance = max(4 * work, min(state.work_left / 2, SECOND * master.shapes / 40))
         master.restrict(state.problem)
         relaxed = master.optimise(self.duals, tolerance, allowance, state.ceiling / (1 + state.gap))
@@ -56,6 +58,7 @@ class Patterns:
             turn += 1
 
     def _dive(self, relaxed: Relaxed, work: float) -> None:
+        self.dives += 1
         if not self.state.closed:
             self.state.offer(
                 tidy(self.state.problem, dive(self.master, relaxed, work, self.random))

@@ -9,12 +9,20 @@ from `Bins.random`.
 from importlib.util import find_spec
 from typing import TYPE_CHECKING
 
-__all__ = ["COMPILED", "Bins", "Filler", "Fleets", "Knapsack", "Packer", "Replay"]
+__all__ = ["COMPILED", "Bins", "Filler", "Fleets", "Knapsack", "Packer", "Replay", "Squeezer"]
 
 COMPILED = find_spec(f"{__name__}._compiled") is not None
 
 if COMPILED and not TYPE_CHECKING:
-    from fleetfit.solver.kernel._compiled import Bins, Filler, Fleets, Knapsack, Packer, Replay
+    from fleetfit.solver.kernel._compiled import (
+        Bins,
+        Filler,
+        Fleets,
+        Knapsack,
+        Packer,
+        Replay,
+        Squeezer,
+    )
 else:
     from fleetfit.solver.kernel.bins import Bins
     from fleetfit.solver.kernel.filler import Filler
@@ -22,3 +30,4 @@ else:
     from fleetfit.solver.kernel.knapsack import Knapsack
     from fleetfit.solver.kernel.packer import Packer
     from fleetfit.solver.kernel.replay import Replay
+    from fleetfit.solver.kernel.squeezer import Squeezer

@@ -111,6 +111,9 @@ class Bins:
         pairs.sort()
         return tuple(pairs)
 
+    def reseed(self, seed: int) -> None:
+        self.seed = 1 + seed % 2147483646
+
     def random(self, below: int) -> int:
         self.seed = self.seed * 48271 % 2147483647
         return self.seed % below

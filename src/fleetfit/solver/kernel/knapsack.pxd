@@ -27,6 +27,8 @@ cdef class Knapsack:
     cdef _gather(self)
     cdef void _drop_dominated(self) noexcept
     cdef bint _dominates(self, i64 s, i64 other) noexcept
+    @cython.locals(ceiling=double)
+    cdef double _drop_hopeless(self) noexcept
     cdef void _find_multipliers(self) noexcept
     cdef double _relax(self) noexcept
     cdef void _order(self) noexcept

@@ -62,7 +62,7 @@ class Knapsack:
             self._search_with_tables(self.node_limit // 2)
         if not self.cut_short and not self.bins.unsure:
             ceiling = min(ceiling, self.best * (1 + self.slack))
-        self.work += self.bins.work // 2
+        self.work += self.bins.work // 4
         self.bins.work = 0
         return self.found[-KEPT:], ceiling
 
@@ -90,7 +90,7 @@ class Knapsack:
                 value += self.value[bins.member[k]] * bins.held[bins.member[k]]
             self.nodes, self.node_limit, self.cut_short = 0, IMPROVING_NODES, False
             self._descend(0, value, 0)
-            self.work += self.nodes + 50 + bins.work // 2
+            self.work += self.nodes + 50 + bins.work // 4
             bins.work = 0
         return self.found[len(self.found) - 1] if self.best > above else None
 
@@ -112,6 +112,9 @@ class Knapsack:
         if self.count == 0:
             return 0.0
         self._find_multipliers()
+        ceiling = self._drop_hopeless()
+        if ceiling <= self.best:
+            return ceiling
         self._order()
         self.nodes, self.node_limit = 0, min(node_limit, QUICK_NODES)
         self._descend(0, 0.0, 0)
@@ -126,7 +129,7 @@ class Knapsack:
             self._build_tables(min(allowed, MAX_TABLE_CELLS))
             self._search_with_tables(min(allowed, node_limit))
             allowed *= 8
-        return self._bound(0)
+        return min(ceiling, max(self._bound(0), self.best))
 
     def _search_with_tables(self, node_limit: int) -> int:
         self.nodes, self.node_limit, self.cut_short = 0, node_limit, False
@@ -171,6 +174,28 @@ class Knapsack:
             if bins.weight[s * self.dims + d] > bins.weight[other * self.dims + d]:
                 return False
         return True
+
+    def _drop_hopeless(self) -> float:
+        """Return the Lagrangian bound, and allow no more copies than can stay above `best`."""
+        ceiling = 0.0
+        for d in range(self.dims):
+            ceiling += self.multiplier[d] * self.bins.room[d]
+        for i in range(self.count):
+            s = self.item[i]
+            ceiling += self.limit[s] * max(0.0, self.value[s] - self._priced(s))
+        spare = max(0.0, ceiling * (1 + 1e-9) - self.best)
+        kept = 0
+        for i in range(self.count):
+            s = self.item[i]
+            loss = self._priced(s) - self.value[s]
+            if self.limit[s] * loss > spare:
+                self.limit[s] = int(spare / loss)
+            if self.limit[s]:
+                self.item[kept] = s
+                kept += 1
+        self.work += self.count * 20
+        self.count = kept
+        return ceiling
 
     def _find_multipliers(self) -> None:
         """Seek the resource prices that give the lowest bound. Any prices give a valid one."""

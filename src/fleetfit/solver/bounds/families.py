@@ -1,0 +1,128 @@
+"""Choosing types by branch and bound, where rules tie machines to types.
+
+It is the volume relaxation with whole machines, a yes or no for each family that may be rented,
+and one for each family that a uniform group may take. No fleet under those rules costs less than
+its optimum, and its choices are good ones to plan with.
+"""
+
+from heapq import heappop, heappush
+from itertools import count
+from operator import itemgetter
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetfit.solver.bounds import choices
+from fleetfit.solver.bounds.duals import Duals
+from fleetfit.solver.problem import TINY, UNLIMITED, Flags, Floats, Problem
+from fleetfit.solver.program import INFINITY, Program, Rows
+from fleetfit.solver.state import Meter
+
+MAX_PLACEMENTS = 6000  # pairs of a shape and a type that holds it
+COUNTED_SHAPES = 16  # of those that need the most machines, whose copies are counted whole
+MOST_WAYS = 3
+
+
+class Choice(NamedTuple):
+    bound: float
+    ways: list[Problem]  # the problem with the choices made, in the best ways that were met
+
+
+def choose_families(
+    problem: Problem, fits: Flags, duals: Duals, meter: Meter, work: float
+) -> Choice:
+    """`duals` are those of the problem without its choices, and `fits` is that problem's."""
+    # Shapes that differ only in what they keep apart from are taken together.
+    alike = np.column_stack([problem.weights, problem.kind, problem.uniform])
+    _, first, merged = np.unique(alike, axis=0, return_index=True, return_inverse=True)
+    if fits[first].sum() > MAX_PLACEMENTS:
+        return Choice(0, [])
+    demand, values = np.bincount(merged, problem.demand), np.full(len(first), np.inf)
+    np.minimum.at(values, merged, duals.shape_duals)
+    shape, on = np.nonzero(fits[first])
+    types, families = len(problem.price), int(problem.family.max()) + 1
+    model = Rows()
+    machines = model.columns(types)
+    opened = model.columns(families)
+    taken = model.columns(choices.group_count(problem) * families).reshape(-1, families)
+    placed = model.columns(len(shape))  # the part of a shape's copies that is on a type
+
+    rented = choices.rented_families(problem)
+    for s, group in enumerate(problem.uniform[first].tolist()):
+        model.add(placed[shape == s], 1, lower=1, upper=1)
+        for family in np.unique(problem.family[on[shape == s]]).tolist():
+            there = (shape == s) & (problem.family[on] == family)
+            ones = [1.0] * int(there.sum())
+            if problem.max_types is not None and rented[family]:
+                model.add([*placed[there], opened[family]], [*ones, -1], upper=0)
+            if group >= 0:
+                model.add([*placed[there], taken[group, family]], [*ones, -1], lower=0, upper=0)
+                least = np.ceil(problem.demand[first[s]] / problem.most[first[s], on[there]].max())
+                model.add([*machines[on[there]], taken[group, family]], [*ones, -least], lower=0)
+    if problem.max_types is not None:
+        model.add(opened, 1, upper=problem.max_types)
+    # The duals are one more resource, which carries what patterns know of wasted room.
+    weights = np.column_stack([problem.weights[first], values]) * demand[:, None]
+    capacity = np.column_stack([problem.capacity, duals.type_duals])
+    for t in np.unique(on).tolist():
+        for use in (weights[shape[on == t]] / np.maximum(capacity[t], TINY)).T:
+            if (used := use > 1e-8).any():
+                model.add([*placed[on == t][used], machines[t]], [*use[used], -1], upper=0)
+    needed = problem.demand / np.maximum(problem.most.max(axis=1), 1)
+    for s in np.argsort(-needed, kind="stable")[:COUNTED_SHAPES].tolist():
+        model.add(machines, problem.most[s], lower=problem.demand[s])
+    for pool in np.flatnonzero(problem.quota < UNLIMITED // 2).tolist():
+        model.add(machines[problem.pool == pool], 1, upper=problem.quota[pool])
+
+    costs = np.pad(problem.price / problem.price_scale, (0, len(model.entries) - types))
+    # A choice is worth a large part of the fleet, and a count only a part of one machine.
+    stakes = np.concatenate([costs[:types], np.full(families + taken.size, 10 * costs.max())])
+    stakes[opened] *= problem.max_types is not None
+    bound, found = _branch(model.program(meter, costs), stakes, types, meter.work + work)
+    ways = [choices.settled(problem, (x[opened] > 0.5) | ~rented, x[taken] > 0.5) for x in found]
+    return Choice(bound * problem.price_scale * (1 - 1e-6), ways)
+
+
+def _branch(
+    program: Program, stakes: Floats, types: int, until: float
+) -> tuple[float, list[Floats]]:
+    """Make whole the first columns, of which all but `types` are choices.
+
+    Returns a bound on every whole solution, and the best solutions met whose choices are whole.
+    Until there is one, the search plunges. After that it takes the lowest bound first.
+    """
+    serial, meter = count(), program.meter
+    cases = [(0.0, next(serial), np.zeros(len(stakes)), np.full(len(stakes), INFINITY))]
+    plunge = None
+    found: dict[bytes, tuple[float, Floats]] = {}
+    settled = np.inf
+    while meter.work < until and meter.seconds_left > 0:
+        if not plunge and not (cases and cases[0][0] < settled):
+            break
+        (floor, _, least, most), plunge = plunge or heappop(cases), None
+        program.bound_columns(least, most)
+        if (answer := program.solve()) is None:
+            settled = settled if program.infeasible else min(settled, floor)
+            continue
+        values = answer.values[: len(stakes)]
+        off = np.abs(values - np.rint(values))
+        urgency = (off > 1e-5) * stakes * np.sqrt(off)
+        urgency[types:] *= values[types:]  # the likeliest choice first
+        if not urgency[types:].any():
+            key = np.rint(values[types:]).astype(np.int8).tobytes()
+            found[key] = max(found.get(key, (0.0,))[0], answer.objective), answer.values
+        if not urgency.any():
+            settled = min(settled, answer.objective)
+            continue
+        column = int(
+            urgency.argmax() if not urgency[types:].any() else types + urgency[types:].argmax()
+        )
+        more, fewer = least.copy(), most.copy()
+        more[column], fewer[column] = np.ceil(values[column]), np.floor(values[column])
+        heappush(cases, (answer.objective, next(serial), least, fewer))
+        plunge = answer.objective, next(serial), more, most
+        if found and not urgency[types:].any():
+            heappush(cases, plunge)
+            plunge = None
+    bound = min(settled, *(case[0] for case in (plunge, *cases[:1]) if case), np.inf)
+    return bound, [values for _, values in sorted(found.values(), key=itemgetter(0))[:MOST_WAYS]]
