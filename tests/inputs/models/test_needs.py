@@ -176,6 +176,13 @@ def test_render_writes_what_the_file_states_and_says_so():
     assert not any(loss.essential for loss in rendering.losses)
 
 
+def test_run_sends_what_the_file_states_and_says_so(cli):
+    script = Path(__file__).parents[3] / "examples" / "serve.sh"
+    outcome = cli("run", script, "--on", "slurm", "--dry-run")
+    assert outcome.status == 0
+    assert "is not passed on" in flat(outcome.err)
+
+
 def test_our_own_format_reads_back_the_same(tmp_path):
     before = vllm(LLAMA_8B, set=["llm.context=4096"])
     (tmp_path / "w.yaml").write_text(text := fleetfit.render(before, "fleetfit").text)
