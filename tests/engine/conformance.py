@@ -11,6 +11,7 @@ from uuid import uuid4
 import psutil
 import pytest
 
+import fleetfit
 from tests.support import until
 
 NAP_SECONDS = 45  # longer than any wait here; and a task that is never stopped still ends
@@ -114,6 +115,69 @@ def printed(task, stream="stdout"):
 
 @pytest.mark.timeout(80)
 class Conformance:
+    def test_a_sweep_and_what_waits_for_it(self, cli, site):
+        matrix = {"A": ["x y", "'$z"], "N": [0, 7]}
+        script = 'printf "%s|%s" "${A}" "$1"; exit {N}'
+        sweep = site.task("sweep", script, "{A}{other}", matrix=matrix)
+        tasks = cli(*site.arguments(site.task("next", "true", after="sweep"), sweep)).json["tasks"]
+        assert tasks.pop(0)["state"] == "skipped"
+        assert [(t["parameters"], t["exit_code"], printed(t)) for t in tasks] == [
+            ({"A": a, "N": str(n)}, n, f"{a}|{a}{{other}}") for a in matrix["A"] for n in (0, 7)
+        ]
+
+    def test_files_and_steps(self, cli, site):
+        (site.folder / "a b").write_text("first ")
+        keys = {
+            "workdir": str(site.folder),
+            "inputs": [{"path": "in/a", "url": "a b"}, {"path": "in/b", "content": "it's\n"}],
+            "steps": [
+                {"command": "sh -c 'exit 3'", "ignore_error": True},
+                {"command": "tr a-z A-Z", "stdin": "work/both", "stdout": "out/loud"},
+                {"command": "sh -c 'echo $V'", "env": {"V": "step"}},
+            ],
+            "scratch": ["work"],
+            "outputs": [{"path": "out", "url": "kept"}, {"path": "out/loud", "url": "one/file"}],
+        }
+        report = cli(
+            *site.arguments(
+                site.task("whole", "cat in/a in/b >work/both; echo $V", env={"V": "own"}, **keys),
+                site.task("idle", "true", outputs=["never/made"]),
+                site.task("starved", "echo ran", inputs=[{"path": "in/c", "url": "absent"}]),
+                site.task("stops", "exit 7", steps=["echo ran"]),
+            )
+        ).json
+        whole, idle, starved, stops = report["tasks"]
+        assert (whole["state"], printed(whole)) == ("succeeded", "own\nstep\n")
+        for copy in ("kept/loud", "one/file"):
+            assert (site.folder / copy).read_text() == "FIRST IT'S\n"
+        assert (idle["state"], idle["reason"]) == ("failed", "its output never/made is missing")
+        assert starved["reason"] == f"its input {site.folder}/absent is missing"
+        assert (stops["exit_code"], printed(stops), printed(starved)) == (7, "", "")
+
+    def test_status_logs_and_cancel_from_a_second_terminal(self, cli, site):
+        def states():
+            return [task.state for task in fleetfit.status().tasks]
+
+        task = site.task(
+            "nap",
+            f"trap exit TERM; echo is $FLEETFIT_COPY; sleep {site.nap} & wait",
+            count=2,
+            total=4,
+        )
+        with site.started(site.arguments(task)):
+            until(lambda: len(site.sleepers()) == 2)
+            until(lambda: states() == ["running", "running", "waiting", "waiting"], 20)
+            assert cli("logs", "--task", "nap/1").out == "is 1\n"
+            cli("cancel", "--task", "nap/2")
+            assert cli("cancel", "--task", "nap/0", "--json").json["state"] == "running"
+            until(lambda: states() == ["canceled", "running", "canceled", "running"], 20)
+            until(lambda: "is 3" in cli("logs", "--task", "nap/3").out, 20)
+        assert cli("status", "--json").json["state"] == "cut-off"
+        assert cli("logs", "--task", "nap/3").out == "is 3\n"
+        report = cli("cancel", "--json").json
+        assert (report["state"], states()) == ("ended", ["canceled"] * 4)
+        until(lambda: not site.sleepers(), 10)
+
     def test_results_logs_awkward_text_and_time_limit(self, cli, site):
         env = {f"V{number}": text for number, text in enumerate(AWKWARD)}
         show = 'printf "[%s]" "$@" ' + " ".join(f'"${name}"' for name in env)

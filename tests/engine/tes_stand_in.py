@@ -121,12 +121,16 @@ class StandIn(ThreadingHTTPServer):
                     stderr=subprocess.PIPE,
                     start_new_session=True,
                 )
-            out, err = (stream.decode() for stream in process.communicate())
-            logs.append({"exit_code": process.returncode, "stdout": out, "stderr": err})
+                logs.append(log := {"exit_code": 0, "stdout": "", "stderr": ""})
+                task["logs"] = [{"logs": logs, "outputs": []}]
+            with process:
+                for line in process.stdout:
+                    log["stdout"] += line.decode()
+                log["stderr"] = process.stderr.read().decode()
+            log["exit_code"] = process.returncode
             if process.returncode:
                 break
         with self.lock:
-            task["logs"] = [{"logs": logs, "outputs": []}]
             if task["state"] == "RUNNING":
                 task["state"] = "EXECUTOR_ERROR" if process.returncode else "COMPLETE"
 

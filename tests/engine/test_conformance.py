@@ -10,6 +10,8 @@ class TestLocal(Conformance):
 
 
 class TestTes(Conformance):
+    test_files_and_steps = None  # the stand-in moves no files
+
     @pytest.fixture
     def site(self, tes_site):
         return tes_site

@@ -50,8 +50,7 @@ def test_resume_runs_added_copies_and_tells_of_a_changed_program(cli, site):
 
 
 @pytest.mark.parametrize(("rate", "warned"), [("0.1", False), ("0.5", True)])
-def test_resume_tells_of_a_changed_environment(cli, site, monkeypatch, rate, warned):
-    monkeypatch.setattr("secrets.token_hex", lambda size: "ab" * size)  # 1 run id in 4,096 misses
+def test_resume_tells_of_a_changed_environment(cli, site, rate, warned):
     cli(*site.arguments(site.task("a", "true", env={"LR": "0.1"})))
     report = cli(*site.arguments(site.task("a", "true", env={"LR": rate})), "--resume").json
     assert any("has changed" in note["message"] for note in report["warnings"]) == warned

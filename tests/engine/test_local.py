@@ -176,3 +176,13 @@ def test_what_was_canceled_runs_on_resume(cli, site, number):
         assert process.wait(30) == 130
     assert not site.sleepers()
     assert outcomes(cli(*arguments, "--resume").json) == [("succeeded", 0)]
+
+
+def test_a_stream_of_brief_tasks_keeps_to_its_room_when_long_ones_follow(cli, site):
+    """Brief tasks are queued with the keeper, which returns those that wait behind long ones."""
+    brief = site.task("brief", f"{HOLD}; {LET_GO}", "brief", cpus=8, count=60)
+    tasks = [brief, holding(site, "long", 0.25, cpus=8, count=4), holding(site, "big", 0, cpus=16)]
+    report = cli(*site.arguments(*tasks)).json
+    assert {(task["state"], task["attempts"]) for task in report["tasks"]} == {("succeeded", 1)}
+    assert replay(site, tasks)["cpus"] == 16
+    assert (site.folder / "holds").read_text().count("+") == 65

@@ -11,9 +11,10 @@ from pathlib import Path
 import pytest
 import tes as py_tes
 
+import fleetfit
 from tests.engine.conformance import Conformance, Site, outcomes, printed
 from tests.engine.conftest import project, tes  # noqa: F401
-from tests.support import until
+from tests.support import DATA, until
 
 IMAGE = "rig/busybox"
 QUICK = {"monitor-frequency": 0.2}
@@ -94,6 +95,11 @@ class TestDocker(Conformance):
 
 
 class TestSwarm(Conformance):
+    def test_files_and_steps(self, cli, site):
+        done = cli(*site.arguments(site.task("a", "true", outputs=["/out/a"], steps=["true"])))
+        assert done.status == 2
+        assert "outputs, steps; pass --allow-loss" in done.json["error"]["message"]
+
     @pytest.fixture
     def site(self, swarm):
         yield swarm
@@ -186,6 +192,46 @@ def test_a_container_is_held_to_its_limit_and_sees_no_card(cli, docker):
     script = "echo $NVIDIA_VISIBLE_DEVICES; cd /sys/fs/cgroup; cat memory.max memory/*y.limit_in*"
     (task,) = cli(*docker.arguments(docker.task("a", script, memory_limit="64MiB"))).json["tasks"]
     assert printed(task).split() == ["void", str(64 * 2**20)]
+
+
+HOG = 'x=$(head -c 40000000 /dev/zero | tr "\\0" x); sleep 3'
+
+
+def test_a_container_that_runs_out_of_memory_gets_more(cli, docker):
+    task = docker.task("a", HOG, memory_limit="32MiB")
+    done = cli(*docker.arguments(task), "--retries", 3)
+    (found,) = done.json["tasks"]
+    assert "ran out of memory, and now gets 64 MiB; trying again" in done.err
+    assert (found["state"], found["attempts"] > 1) == ("succeeded", True)
+    assert found["seconds"] >= 3 > found["cpu_seconds"] > 0
+    assert found["peak_memory_bytes"] > 40e6
+
+
+def test_a_tes_task_runs_whole_in_containers(cli, docker):
+    text = (DATA / "faults/io.tes.json").read_text().replace("alpine", IMAGE)
+    Path("io.json").write_text(text.replace("///", f"//{docker.folder}/"))
+    (task,) = cli("run", "io.json", "--on", "site", "--json").json["tasks"]
+    assert (printed(task), Path("results/out.txt").read_text()) == ("first\n", "one")
+
+
+def test_the_containers_of_a_killed_run_keep_their_room(cli, docker):
+    Path("nodes.json").write_text('{"machines": [{"name": "a", "cpus": 1, "memory": "8GiB"}]}')
+    docker.extra = "--nodes", "nodes.json"
+    with docker.started(docker.arguments(docker.task("nap", f"sleep {docker.nap}; :", cpus=1))):
+        until(docker.sleepers)
+    killed = fleetfit.status().folder
+    with fleetfit.Engine(nodes=fleetfit.load_nodes("nodes.json")) as engine:
+        here = engine.submit(fleetfit.Task(command="true"))
+        with pytest.raises(TimeoutError):
+            here.result(1.5)
+        fleetfit.cancel(killed)
+        assert here.result(10).state == "succeeded"
+
+
+def test_slurm_jobs_leave_their_times(cli, slurm):
+    script = "timeout 1 sh -c 'while :; do :; done'; sleep 1"
+    (task,) = cli(*slurm.arguments(slurm.task("a", script))).json["tasks"]
+    assert task["seconds"] >= 2 > task["cpu_seconds"] > 0.02
 
 
 def test_the_reference_client_can_use_the_tes_stand_in(tes):  # noqa: F811

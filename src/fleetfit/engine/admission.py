@@ -34,6 +34,8 @@ class Admission:
         self._empty = Allocator(machine, options)
         self._set_aside: list[Placement] = []  # for other runs
         self._held: dict[Attempt, tuple[Hashable, Placement]] = {}  # with the need, if it is met
+        self.queued: dict[Attempt, None] = {}  # while there are any, no other is admitted
+        self._queued_need: Hashable = None
         self._first: Attempt | None = None
         self._room_beside_passers = Allocator(machine, options)
         self._passers: dict[Attempt, Placement] = {}
@@ -55,6 +57,15 @@ class Admission:
         self._held[attempt], attempt.devices = (need, placement), placement.devices
         return True
 
+    def queue(self, attempt: Attempt, need: Hashable) -> bool:
+        """Promise it the place of the next task to end, if all that run have an equal need."""
+        if not (self.queued and need == self._queued_need):
+            alike = {other for other, _ in self._held.values()} == {need}
+            if not alike or attempt.work.workload.resources.devices or self._passers:
+                return False
+        self.queued[attempt], self._queued_need, attempt.seats = None, need, len(self._held)
+        return True
+
     def adopt(self, attempt: Attempt) -> None:
         """Count a task that was started before a resume, on the cards that it was given."""
         pinned = _pinned(attempt.work.workload, attempt.devices)
@@ -65,14 +76,18 @@ class Admission:
             self._held[attempt] = None, placement
 
     def release(self, attempt: Attempt) -> None:
-        if held := self._held.pop(attempt, None):
+        self.queued.pop(attempt, None)
+        if (held := self._held.pop(attempt, None)) and self.queued:
+            del self.queued[heir := next(iter(self.queued))]
+            self._held[heir] = held
+        elif held:
             self._vacated.append(held)
         if placement := self._passers.pop(attempt, None):
             self._room_beside_passers.release(placement)
 
     @property
     def admitted(self) -> Collection[Attempt]:
-        return self._held
+        return [*self._held, *self.queued]
 
     def claim_of(self, attempt: Attempt) -> Claim:
         """What it holds or, if it still waits, what it would hold of the empty machine."""

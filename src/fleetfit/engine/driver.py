@@ -222,7 +222,7 @@ class Driver:
             if tracker.unanswered:
                 self._soon(self._finding, FIRST_PAUSE)
             self._poll_in_a_while()
-        if len(batches) == most:
+        if len(batches) >= most:
             self._submitting.due = 0.0
 
     def _take_turn(self, most: int) -> list[list[Attempt]]:
@@ -236,6 +236,8 @@ class Driver:
             batches = waiting.take(
                 self._max_tasks - len(tracker.accepted), self._backend.batch, most
             )
+            if tracker.is_brisk and len(batches) < most and not (sharing and sharing.in_the_way):
+                batches += waiting.take_to_queue(self._backend.queue_depth)
             tracker.announce(batches)
         finally:
             if sharing:

@@ -31,6 +31,8 @@ from fleetfit.model.units import quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.backend import count_tasks
 
+_LOOK_SECONDS = 0.02  # between looks at whether all has ended, at the end of the block
+
 
 class Handle(Future[TaskResult]):
     """A task that was submitted. It is a `concurrent.futures.Future`, and can be awaited.
@@ -216,6 +218,7 @@ class Engine:
         ledger = Ledger(earlier[0] if earlier else create(self._series))
         self.folder, self._core = ledger.folder, Core(ledger, self._listeners)
         ledger.unlist_all()
+        self._busy = ledger.backends_of_listed()  # of the tasks that a cut left under way
         self._open = True
         self._core.open(", ".join(self._sites))
         return self
@@ -244,7 +247,7 @@ class Engine:
                     if waited_for[-1].done():
                         waited_for.pop()
                     else:
-                        await asyncio.sleep(0.01)
+                        await asyncio.sleep(_LOOK_SECONDS)
                 await self._listeners.drain()
                 with self._lock:
                     if all(handle.done() for handle in self._handles.values()):
@@ -325,6 +328,11 @@ class Engine:
                 self._said.add(note.message)
                 board.emit("notice", message=f"warning: {note}")
 
+        if (busy := self._busy.get(workload.name, site.settings.name)) != site.settings.name:
+            advice = "submit it there, or cancel that run first"
+            return handle._settle(Invalid(f"{workload.name} may still run on {busy}; {advice}"))
+        if any(not earlier._entry for earlier in after):
+            return handle._settle(Invalid(f"{workload.name} waits for a task that was refused"))
         entered = ledger.enter(workload, site.settings)
         entry = handle._entry = Entry(entered.work, site.join(board))
         stale = entered.changed or any(earlier._rerun for earlier in after)

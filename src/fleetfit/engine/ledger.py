@@ -1,7 +1,6 @@
 """The record of one run, from which it can be resumed. It holds no command and no environment."""
 
 import fcntl
-import hashlib
 import os
 import secrets
 import sqlite3
@@ -14,10 +13,11 @@ from typing import NamedTuple
 import msgspec
 
 from fleetfit.answers.place.results import GivenDevices
+from fleetfit.engine.digests import Digests, differ
 from fleetfit.engine.folder import LEDGER, LOCK, VERSION, Facts, upgrade, work_folder
+from fleetfit.engine.reading import workloads_in
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
-from fleetfit.model.program import Matrix
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import UNDER_WAY, Attempt, Common, Use, Work, count_tasks
 
@@ -42,7 +42,7 @@ class Entered(NamedTuple):
     work: Work
     known: bool  # an earlier call entered it
     changed: bool  # its program is not the one that the run began with
-    matrix: Matrix  # that it had then
+    before: Facts | None  # as it was last listed
 
 
 class Ledger:
@@ -77,7 +77,7 @@ class Ledger:
             self._db.executescript(script)
         upgrade(self._db, VERSION)
         self.run_id, closed = self._db.execute("SELECT id, closed FROM run").fetchone()
-        self.was_cut_off = not closed
+        self.was_cut_off, self._digests = not closed, Digests(self.run_id)
         rows = self._db.execute("SELECT name, number, digest, facts FROM workloads")
         self._known = {name: rest for name, *rest in rows}
         self._last_number = max((number for number, *_ in self._known.values()), default=0)
@@ -90,7 +90,7 @@ class Ledger:
     def enter(self, workload: Workload, settings: Common) -> Entered:
         """Find or add `workload`. Nothing is kept until a commit."""
         name = workload.name.encode(errors="surrogatepass")
-        digest = digest_of(self.run_id, workload)
+        digest = self._digests.of(workload)
         if known := self._known.get(name):
             number, before, facts = known
         else:
@@ -98,12 +98,19 @@ class Ledger:
             number, before, facts = self._last_number, digest, None
         row = number, name, digest, msgspec.json.encode(_facts(workload, settings))
         self._db.execute("REPLACE INTO workloads VALUES (?, ?, ?, ?)", row)
-        matrix = Facts.read(facts).matrix if facts else workload.matrix
-        return Entered(work_for(number, workload), bool(known), before != digest, matrix)
+        changed = bool(known) and differ(before, digest)
+        return Entered(
+            work_for(number, workload), bool(known), changed, facts and Facts.read(facts)
+        )
 
     def unlist_all(self) -> None:
-        """Until it is entered again, a workload is no part of the run's results."""
-        self._db.execute("UPDATE workloads SET facts = NULL")
+        """Until it is entered again, a workload is no part of the run, unless it is under way."""
+        under_way = "SELECT workload FROM tasks WHERE state IN (?, ?, ?)"
+        query = f"UPDATE workloads SET facts = NULL WHERE number NOT IN ({under_way})"
+        self._db.execute(query, UNDER_WAY)
+
+    def backends_of_listed(self) -> dict[str, str]:
+        return {each.name: each.facts.backend for each in workloads_in(self._db)}
 
     def attempts(self, work: Work) -> Iterator[Attempt]:
         """By copy."""
@@ -127,13 +134,16 @@ class Ledger:
     def strike(self, attempt: Attempt) -> None:
         """Its submission never arrived."""
         self._changed.pop(attempt, None)
-        query = "UPDATE tasks SET attempt = ?, state = 'waiting' WHERE workload = ? AND copy = ?"
+        query = (
+            "UPDATE tasks SET attempt = ?, state = 'waiting', handle = NULL"
+            " WHERE workload = ? AND copy = ?"
+        )
         self._db.execute(query, (attempt.number - 1, attempt.work.number, attempt.copy))
 
     def forget_failures(self) -> None:
         """A closed run is resumed to try again whatever did not succeed."""
-        query = "UPDATE tasks SET state = 'waiting', grown = NULL WHERE state != 'succeeded'"
-        self._db.execute(query)
+        query = "UPDATE tasks SET state = 'waiting', handle = NULL, grown = NULL"
+        self._db.execute(f"{query} WHERE state != 'succeeded'")
 
     def mark(self, *, closed: bool) -> None:
         self._db.execute("UPDATE run SET closed = ?", (closed,))
@@ -156,27 +166,6 @@ def _lock(file: int) -> None:
         except BlockingIOError:
             time.sleep(0.01)
     raise BlockingIOError
-
-
-def digest_of(run_id: str, workload: Workload) -> str:
-    """Return what tells one program from another. Version 1 knew no files and no steps."""
-    program: tuple[object, ...] = run_id, workload.image, workload.argv, workload.workdir
-    values: list[object] = [*sorted(workload.env)]
-    if workload.system == "sbatch":  # `prepare` adds these, from its resources
-        values = [pair for pair in sorted(workload.env) if not pair[0].startswith("SLURM_")]
-    if workload.is_staged:
-        steps = [(s.argv, s.image, s.workdir, s.streams, s.ignore_error) for s in workload.steps]
-        files = [(file.path, file.url) for file in workload.inputs]
-        files += [(file.path, file.url) for file in workload.outputs]
-        program += steps, files
-        values += [sorted(step.env.items()) for step in workload.steps]
-        values += [file.content for file in workload.inputs]
-    # Three digits notice nearly every change of a value, and are too few to confirm a secret.
-    return _digest(program) + _digest((run_id, values))[:3]
-
-
-def _digest(value: object) -> str:
-    return hashlib.sha256(ascii(value).encode()).hexdigest()
 
 
 def _facts(workload: Workload, settings: Common) -> Facts:

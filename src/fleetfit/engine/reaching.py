@@ -260,7 +260,10 @@ class _StandIn:
                 attempt.exit_code, attempt.use = now.exit_code, now.use
                 # Where a driver starts each step, one that has ended well is not the whole task.
                 unfinished = backend.steps_need_driver and attempt.work.number in staged
-                if unfinished if now.state == "succeeded" else attempt.cancels:
+                attempt.number -= now.state == "waiting"
+                if now.state == "waiting" or (
+                    unfinished if now.state == "succeeded" else attempt.cancels
+                ):
                     self._end(attempt, "canceled", None)
                 else:
                     # Another reason might quote a secret, which could not be known here.

@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import msgspec
 
 from fleetfit.engine.folder import Facts, is_driven, locate, snapshot, work_folder
-from fleetfit.engine.results import Run, TaskResult
+from fleetfit.engine.results import UNENDED, Run, TaskResult
 from fleetfit.model.program import StrPath, parameters_of
 
 _COLUMNS = (
@@ -123,12 +123,12 @@ def _with_local_news(tasks: tuple[TaskResult, ...], folder: Path) -> tuple[TaskR
 
         def brought_up_to_date(task: TaskResult) -> TaskResult:
             process = journals.processes.get(task.job_id or "")
-            if not process or process.is_running():
+            if not process:
                 return task
-            end = process.status()
-            news = {"state": end.state, "exit_code": end.exit_code, "reason": end.reason}
-            return msgspec.structs.replace(task, **news, **msgspec.structs.asdict(end.use))
+            now = process.status()
+            if now.state in UNENDED:
+                return msgspec.structs.replace(task, state=now.state)
+            news = {"state": now.state, "exit_code": now.exit_code, "reason": now.reason}
+            return msgspec.structs.replace(task, **news, **msgspec.structs.asdict(now.use))
 
-        return tuple(
-            brought_up_to_date(task) if task.state == "running" else task for task in tasks
-        )
+        return tuple(brought_up_to_date(task) if task.state in UNENDED else task for task in tasks)

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fleetfit.engine.board import Entry
-from fleetfit.engine.folder import is_driven, runs_in, snapshot
-from fleetfit.engine.ledger import Entered, Ledger, digest_of
+from fleetfit.engine.digests import Digests, differ
+from fleetfit.engine.folder import Facts, is_driven, runs_in, snapshot
+from fleetfit.engine.ledger import Entered, Ledger
 from fleetfit.engine.reading import workloads_in
 from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
-from fleetfit.model.program import Matrix
 from fleetfit.model.workload import Workload
 from fleetfit.systems.backend import UNDER_WAY, Attempt
 
@@ -33,11 +33,9 @@ def run_to_resume(series: Path, workloads: Sequence[Workload]) -> Path | None:
         with suppress(Invalid, FileNotFoundError), snapshot(folder) as database:
             (run_id,) = database.execute("SELECT id FROM run").fetchone()
             listed = {each.name: each for each in workloads_in(database)}
-            if listed.keys() == {w.name for w in workloads} and all(
-                listed[w.name].digest == digest_of(run_id, w)
-                and (
-                    not listed[w.name].facts.kind or _extends(w.matrix, listed[w.name].facts.matrix)
-                )
+            digests = Digests(run_id)
+            if listed.keys() == {w.name for w in workloads} and not any(
+                differ(listed[w.name].digest, digests.of(w)) or _moved(w, listed[w.name].facts)
                 for w in unfiled
             ):
                 return folder
@@ -70,7 +68,7 @@ def restore(entry: Entry, entered: Entered, ledger: Ledger, *, anew: bool = Fals
             entry.ended[attempt.copy] = True
             entry.left -= 1
             entry.failed |= attempt.state != "succeeded"
-    if (kept.ended or entry.live) and not _extends(workload.matrix, entered.matrix):
+    if (kept.ended or entry.live) and entered.before and _moved(workload, entered.before):
         raise Invalid(
             f"{workload.name}: its matrix has changed, so the copies that have run would be taken"
             " for other combinations; add values only at the end of its first name, or start anew",
@@ -79,13 +77,14 @@ def restore(entry: Entry, entered: Entered, ledger: Ledger, *, anew: bool = Fals
     return kept
 
 
-def _extends(matrix: Matrix, earlier: Matrix) -> bool:
-    """Whether each copy that both have has the same parameters in both."""
+def _moved(workload: Workload, before: Facts) -> bool:
+    """Whether a copy that it had before has other parameters now. Version 1 kept none."""
+    matrix, earlier = workload.matrix, before.matrix
     if not (matrix and earlier):
-        return matrix == earlier
+        return bool(before.kind) and matrix != earlier
     (name, values), (old_name, old_values) = matrix[0], earlier[0]
     same_start = all(new == old for new, old in zip(values, old_values, strict=False))
-    return name == old_name and same_start and matrix[1:] == earlier[1:]
+    return not (name == old_name and same_start and matrix[1:] == earlier[1:])
 
 
 def unfinished_business(folder: Path) -> Iterator[Note]:

@@ -15,6 +15,7 @@ from fleetfit.engine.board import Board, Entry, without_secrets
 from fleetfit.engine.claims import Claims, Holder
 from fleetfit.engine.driver import LOCK_SECONDS, Driver
 from fleetfit.engine.tracker import Tracker
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid, NoFit
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
@@ -142,20 +143,28 @@ class Site:
             lambda: backend.nodes(empty=choices.empty), workloads
         )
         machines = found.machines if found else ()
+        warnings = list(found.warnings) if found else []
         if found and backend.admits:
-            claims = self._claims = Claims(await self._patiently(backend.host_name, workloads))
-            while not claims.lock():
-                await asyncio.sleep(LOCK_SECONDS)
+            ours = {card for attempt in adopted for card in all_ids(attempt.devices)}
             try:
-                held, _ = claims.others(None)
-            finally:
-                claims.unlock()
-            ours = {card for claim in held.values() for card, _ in claim.cards}
-            ours.update(card for attempt in adopted for card in all_ids(attempt.devices))
+                ours.update(await self._join_claims(await self._patiently(backend.host_name, ())))
+            except OSError as error:
+                warnings.append(make_note("run.not-shared", error=error))
             machines = (the_machine(found, ours),)
             self._admission = Admission(machines[0], choices.options)
         self._machines = machines
-        return list(found.warnings) if found else []
+        return warnings
+
+    async def _join_claims(self, host: str) -> list[str]:
+        """Return the cards that the user's other runs hold."""
+        claims = Claims(host)
+        while not claims.lock():
+            await asyncio.sleep(LOCK_SECONDS)
+        self._claims = claims
+        try:
+            return [card for claim in claims.others(None)[0].values() for card, _ in claim.cards]
+        finally:
+            claims.unlock()
 
     async def _patiently(self, call: Callable[[], Awaitable[T]], about: Sequence[Workload]) -> T:
         for pause in range(self.settings.max_attempts - 1):

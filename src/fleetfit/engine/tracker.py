@@ -14,6 +14,7 @@ from fleetfit.systems.backend import OUT_OF_MEMORY, UNDER_WAY, Attempt, News, St
 from fleetfit.systems.shell.staging import complaint
 
 _RETRIED = ("preempted", "lost")
+_BRIEF_SECONDS = 0.05  # beside a longer task, the engine's own time does not count
 
 
 class Tracker:
@@ -33,6 +34,7 @@ class Tracker:
         self.doomed: set[Attempt] = set()  # to be canceled, the overdue among them
         self.outdated: set[Attempt] = set()  # canceled, to be run again as they are now described
         self.left = 0  # copies that have not ended
+        self.is_brisk = False  # the last task to end was brief
         self.changed = False  # there may be something to submit or to cancel
         self._ledger, self._root = board.ledger, str(board.ledger.folder)
         self._wake, self._retries, self._enlarge = wake, retries, enlarge
@@ -97,17 +99,22 @@ class Tracker:
     def update(self, attempt: Attempt, status: Status) -> None:
         if attempt not in self.accepted:
             return
-        if status.state not in UNDER_WAY:
-            self._end(attempt, status)
+        if status.state == "waiting":
+            del self.accepted[attempt]
+            self.is_brisk = False
+            self._take_back(attempt)
             return
-        if status.state == "running" and attempt.state != "running":
+        has_run = status.state == "running" or status.use.seconds is not None
+        if has_run and attempt.state != "running":
             attempt.state, attempt.started, attempt.reason = "running", time.time(), None
             self.board.running += 1
             self._ledger.record(attempt)
             self.board.emit("started", attempt)
-        elif status.reason and attempt.state == "queued":
+        elif status.reason and attempt.state == status.state == "queued":
             self._explain_wait(attempt, without_secrets(status.reason, [attempt.work.workload]))
-        if status.elapsed is not None:
+        if status.state not in UNDER_WAY:
+            self._end(attempt, status)
+        elif status.elapsed is not None:
             attempt.started = time.time() - status.elapsed
 
     def _entry(self, attempt: Attempt) -> Entry:
@@ -140,6 +147,7 @@ class Tracker:
         self.board.running -= attempt.state == "running"
         attempt.state, attempt.exit_code, attempt.use = status.state, status.exit_code, status.use
         attempt.reason = None
+        self.is_brisk = status.use.seconds is not None and status.use.seconds < _BRIEF_SECONDS
         again = None if status.state == "succeeded" else self._judge(attempt, status, logs)
         if attempt in self.outdated:
             self.outdated.remove(attempt)
@@ -149,7 +157,7 @@ class Tracker:
         self.doomed.discard(attempt)
         if again:
             self._retried[attempt.work.number, attempt.copy] += 1
-            entry.made[attempt.copy] = replace(attempt, work=again, state="waiting")
+            entry.made[attempt.copy] = replace(attempt, work=again, state="waiting", handle=None)
         self._ledger.record(attempt)
         self.waiting.release(entry, attempt, again=bool(again))
         if again:

@@ -71,6 +71,8 @@ class Waiting:
         batches: list[list[Attempt]] = []
         self.first = None
         passed: set[int] = set()
+        if self.admission and self.admission.queued:
+            return batches
         while self._heads and most > 0 and len(passed) < MOST_PASSED:
             place = self._heads[0]
             backlog = self._backlogs[place]
@@ -98,6 +100,24 @@ class Waiting:
         for place in passed:
             if self._heads[:1] != [place]:
                 heappush(self._heads, place)
+        return batches
+
+    def take_to_queue(self, depth: int) -> list[list[Attempt]]:
+        """The next attempts in line, for as long as they can take the places of running ones."""
+        batches, admission = [], self.admission
+        while admission and self._heads and len(admission.queued) < depth:
+            backlog = self._backlogs[self._heads[0]]
+            if backlog.lane[:1] != self._heads[:1]:
+                heappop(self._heads)
+            elif not (attempt := backlog.ready()):
+                heappop(self._heads)
+                self._leave_lane(backlog)
+            elif attempt.work.grown or not admission.queue(attempt, backlog.need):
+                break
+            else:
+                batches.append([attempt])
+                backlog.next = None
+                backlog.free -= 1
         return batches
 
     def adopt(self, entry: "Entry", attempt: Attempt) -> None:

@@ -14,6 +14,7 @@ WORDS = {
         "the run in {folder} was cut off with {left:#task} under way, and this is a new one; "
         "--resume would have continued it"
     ),
+    "not-shared": "this run cannot share the machine with your other runs: {error}",
     "variable-replaced": "its {name} is replaced by the cards that it is given",
     "device-ids-replaced": "its device ids say how many cards it gets, not which",
 }

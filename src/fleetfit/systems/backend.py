@@ -129,6 +129,7 @@ class Attempt(Struct, eq=False, gc=False):
     reason: str | None = None
     cancels: int = 0  # how many calls of `cancel` have gone through
     use: Use = Use()
+    seats: int = 0  # if set, it starts once fewer than so many run: see `Backend.queue_depth`
 
     @property
     def stem(self) -> str:
@@ -198,6 +199,9 @@ class Backend(ABC):
     concurrency = 1  # calls of `submit` or `find` at once
     admits = False  # it is one machine, whose room the engine gives out
     assumes_disk = False  # it must state a disk, so it gets the built-in one
+    # How many attempts it can hold until a running one ends. If none soon does, `poll` returns
+    # them as `waiting`.
+    queue_depth = 0
     steps_need_driver = False  # `poll` starts each further step, and collects the outputs
     most_memory: int | None = None  # of one task, where `connect` learns it and `nodes` cannot
     misfit_advice = ""  # follows the refusal of a task that fits on none of `nodes`

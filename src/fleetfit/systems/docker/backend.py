@@ -56,6 +56,7 @@ from fleetfit.systems.writing import json_text
 _REPLACED = ("NVIDIA_VISIBLE_DEVICES", "ROCR_VISIBLE_DEVICES")
 _SAMPLE_SECONDS = 2.0  # between two looks at what a container uses
 _SAMPLES_PER_POLL = 16
+_OVER_A_SOCKET = "http+docker://localhost"  # the client's name for a daemon of this machine
 _GONE = Status("lost", reason="its container was removed")
 
 
@@ -145,6 +146,8 @@ class Containers(DockerBackend):
             self._reached[name] = max(self._reached[name], int(step or 0))
 
     async def host_name(self) -> str:
+        if await self.call(lambda client: client.base_url) == _OVER_A_SOCKET:
+            return await super().host_name()
         return str((await self.call(lambda client: client.info()))["Name"])
 
     def whereabouts(self) -> str:

@@ -32,7 +32,7 @@ from fleetfit.systems.backend import (
 )
 from fleetfit.systems.features import PROGRAM
 from fleetfit.systems.local import keeper
-from fleetfit.systems.local.journal import LOST, RUNNING, Journal, Journals
+from fleetfit.systems.local.journal import LOST, Journal, Journals
 from fleetfit.systems.local.nodes import live
 from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.shell.staging import as_script
@@ -41,6 +41,7 @@ from fleetfit.systems.target import RenderNotes
 Settings = Common
 _VISIBLE = {"CUDA_VISIBLE_DEVICES": "nvidia", "ROCR_VISIBLE_DEVICES": "amd"}
 _KEEPS = ADMITTED | PROGRAM
+_UNSTARTED = Status("queued")
 _OUR_JOURNALS: set[Path] = set()  # one engine may have several local backends
 
 
@@ -60,6 +61,7 @@ class Local(Backend):
     max_tasks = 1024
     interval = 1.0
     admits = True
+    queue_depth = 32
 
     def __init__(self) -> None:
         super().__init__()
@@ -120,20 +122,21 @@ class Local(Backend):
         if workload.workdir:
             folder = os.path.join(folder, workload.workdir)
             env.setdefault(b"PWD", os.fsencode(folder))
-        data = marshal.dumps((attempt.ticket, argv, env, folder, f"{self.folder}/{attempt.stem}"))
+        request = attempt.ticket, argv, env, folder, f"{self.folder}/{attempt.stem}"
+        data = marshal.dumps((attempt.seats, request))
         try:
             self._requests.write(len(data).to_bytes(keeper.HEADER_BYTES) + data)
             self._requests.flush()
         except BrokenPipeError:
             raise BackendError("the process that keeps the local tasks was killed") from None
         self._sent.add(attempt.ticket)
-        return {attempt: Status("running", handle=attempt.ticket)}
+        return {attempt: Status("queued" if attempt.seats else "running", handle=attempt.ticket)}
 
     async def find(self, attempts: Sequence[Attempt]) -> News:
         (attempt,) = attempts
         self._journals.read()
         if self._processes[attempt.ticket].journal:
-            return {attempt: Status("running", handle=attempt.ticket)}
+            return {attempt: Status("queued", handle=attempt.ticket)}
         if not all(journal.closed for journal in self._earlier):
             raise Away("the earlier run is still starting tasks")
         return {attempt: LOST} if os.path.exists(self.log(attempt, "out")) else {}
@@ -186,7 +189,7 @@ class Local(Backend):
         if (process := self._processes[ticket]).journal:
             return process.status()
         keepers = [self._own] if ticket in self._sent else self._earlier
-        return LOST if all(journal.closed for journal in keepers) else RUNNING
+        return LOST if all(journal.closed for journal in keepers) else _UNSTARTED
 
     def _program(self, attempt: Attempt) -> tuple[Workload, dict[str, str]]:
         workload = as_script(self.seen_by(attempt))

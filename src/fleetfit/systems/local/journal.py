@@ -91,6 +91,8 @@ class Journal:
                 process.ending = Status(state, int(code), reason, use=process.use)
             case [ticket, "signalled"] if ticket in processes and not processes[ticket].ending:
                 processes[ticket].signalled = True
+            case [ticket, "returned"]:
+                processes[ticket].journal, processes[ticket].ending = self, Status("waiting")
             case ["-", "closed"]:
                 self.closed = True
 

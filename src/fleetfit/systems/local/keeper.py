@@ -6,10 +6,12 @@ marshalled after its length. It appends to the journal, whose descriptor is its 
     TICKET started PID TIME
     TICKET used SECONDS CPU_SECONDS PEAK_BYTES STARVED    STARVED is 1 after a kill for memory
     TICKET ended EXIT_CODE REASON    the reason is empty unless it could not start
+    TICKET returned                  it was queued, and will not be started
     - closed                         no further request will be read
     TICKET signalled                 added by whoever cancels it
 
-A byte on standard output says that a task has ended.
+A request may be queued, to start once fewer than so many tasks are running. That spares a stream of
+brief tasks a round trip each. A byte on standard output says that a task has ended.
 """
 
 import marshal
@@ -19,8 +21,12 @@ import signal
 import sys
 import time
 
+Request = tuple[str, list[bytes], dict[bytes, bytes], str, str]  # the arguments of `start`
 HEADER_BYTES = 4
 NOT_FOUND, NOT_EXECUTABLE = 127, 126  # as a shell reports them
+TICK_SECONDS = 0.02
+QUEUE_SECONDS = 0.1  # for which the queue may stand still before it is returned
+LOW_QUEUE = 8
 SAMPLE_SECONDS = 2.0  # between sums of the memory of each task's processes
 _RSS_UNIT = 1 if sys.platform == "darwin" else 1024
 _PR_SET_CHILD_SUBREAPER = 36
@@ -85,6 +91,9 @@ class Keeper:
         self.children: dict[int, Child] = {}
         self.lingering: dict[int, Child] = {}  # they have exited, and left processes behind
         self.kills, self.sampled_at = _count_memory_kills(), time.monotonic()
+        self.queue: list[tuple[int, Request]] = []
+        self.moved_at = self.rang_at = 0.0
+        self.has_news = False
 
     def serve(self) -> None:
         alarm, ringer = os.pipe()
@@ -96,24 +105,56 @@ class Keeper:
         _adopt_orphans()
         sources, unread = [alarm, 0], b""
         while 0 in sources or self.children or self.lingering:
-            ready = select.select(sources, (), (), 0.02 if self.lingering else SAMPLE_SECONDS)[0]
+            is_busy = self.lingering or self.queue
+            ready = select.select(sources, (), (), TICK_SECONDS if is_busy else SAMPLE_SECONDS)[0]
             if alarm in ready:
                 os.read(alarm, 4096)
             self.reap()
             if time.monotonic() >= self.sampled_at + SAMPLE_SECONDS:
                 self.sample()
             if 0 in ready and (data := os.read(0, 65536)):
-                unread = self.start_all(unread + data)
+                unread = self.take_all(unread + data)
             elif 0 in ready:
                 sources.remove(0)
+                self.return_queue()
                 self.write("- closed")
+            self.advance_queue()
+            self.ring()
 
-    def start_all(self, data: bytes) -> bytes:
-        """Start each whole request in `data`, and return the rest."""
+    def take_all(self, data: bytes) -> bytes:
+        """Start or queue each whole request in `data`, and return the rest."""
         while len(data) >= (end := HEADER_BYTES + int.from_bytes(data[:HEADER_BYTES])):
-            self.start(*marshal.loads(data[HEADER_BYTES:end]))
+            seats, request = marshal.loads(data[HEADER_BYTES:end])
+            if seats:
+                self.moved_at = self.moved_at if self.queue else time.monotonic()
+                self.queue.append((seats, request))
+            else:
+                self.start(*request)
             data = data[end:]
         return data
+
+    def advance_queue(self) -> None:
+        while self.queue and len(self.children) + len(self.lingering) < self.queue[0][0]:
+            self.start(*self.queue.pop(0)[1])
+            self.moved_at = time.monotonic()
+        if self.queue and time.monotonic() > self.moved_at + QUEUE_SECONDS:
+            self.return_queue()
+
+    def return_queue(self) -> None:
+        for _, (ticket, *_) in self.queue:
+            self.write(f"{ticket} returned")
+            self.has_news = True
+        self.queue = []
+
+    def ring(self) -> None:
+        """While the queue is long, news waits for more, so that fleetfit wakes less often."""
+        now = time.monotonic()
+        if self.has_news and (len(self.queue) < LOW_QUEUE or now > self.rang_at + TICK_SECONDS):
+            self.has_news, self.rang_at = False, now
+            try:  # noqa: SIM105, as importing contextlib would slow the start
+                os.write(1, b".")
+            except OSError:
+                pass  # fleetfit is gone, or has yet to hear the last one
 
     def start(
         self, ticket: str, argv: list[bytes], env: dict[bytes, bytes], folder: str, logs: str
@@ -179,10 +220,7 @@ class Keeper:
 
     def end(self, ticket: str, code: int, reason: str = "", use: str = "") -> None:
         self.write(f"{use}{ticket} ended {code} {reason}")
-        try:  # noqa: SIM105, as importing contextlib would slow the start
-            os.write(1, b".")
-        except OSError:
-            pass  # fleetfit is gone, or has yet to hear the last one
+        self.has_news = True
 
     def write(self, line: str) -> None:
         os.write(self.journal, f"{line}\n".encode())

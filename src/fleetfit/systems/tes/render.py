@@ -77,12 +77,14 @@ def _executor(step: Step, workload: Workload) -> dict[str, Any]:
 
 def _file(file: Input | Output, workload: Workload) -> dict[str, Any]:
     """A path of this machine becomes a `file://` URL, for a server that shares its disks."""
-    found = {"path": _absolute(file.path, workload)}
+    found = {
+        "path": _absolute(file.path, workload),
+        "type": "DIRECTORY" if file.directory else "FILE",
+    }
     if isinstance(file, Input) and file.content is not None:
         return found | {"content": file.content}
     url = os.fspath(file.url or file.path)
-    found["url"] = url if "://" in url else Path(url).absolute().as_uri()
-    return found | {"type": "DIRECTORY" if file.directory else "FILE"}
+    return found | {"url": url if "://" in url else Path(url).absolute().as_uri()}
 
 
 def _absolute(path: StrPath, workload: Workload) -> str:
