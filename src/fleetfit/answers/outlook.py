@@ -10,8 +10,10 @@ from msgspec.structs import replace
 from fleetfit.answers.pick import pick
 from fleetfit.answers.quotes import Question, Quoter
 from fleetfit.answers.results import Fleet
+from fleetfit.model.devices import GPU
 from fleetfit.model.errors import NoFit
 from fleetfit.model.machine import Machine
+from fleetfit.model.selectors import Taint, Toleration
 from fleetfit.model.units import HOURS_PER_MONTH
 from fleetfit.model.workload import Workload
 
@@ -34,6 +36,7 @@ class Outlook(Struct):
     on_one_machine: list[str] = []  # replicated services that one lost machine would stop
     surviving: int | None = None  # the fleet that would survive that
     autoscaled: tuple[int | None, int | None] | None = None  # with the least copies and the most
+    fenced: int | None = None  # the fleet if a taint kept other work off the machines with GPUs
     timetabled: list[Timetabled] = []
     untimetabled: int | None = None  # the fleet without those tasks
 
@@ -47,8 +50,10 @@ def outlook(question: Question, fleet: Fleet, quoter: Quoter | None) -> Outlook:
         return None
 
     found = Outlook(on_one_machine=list(_on_one_machine(fleet)))
-    above: int | None = fleet.cost_nanos
-    for name, without in _less_and_less(question, fleet):
+    steps = list(_less_and_less(question, fleet))
+    # A short search is compared with a short one, or its noise would pass for a price.
+    above = cost(question) if steps else None
+    for name, without in steps:
         below = cost(without)
         below = None if above is None or below is None else min(above, below)
         found.prices = {
@@ -66,11 +71,30 @@ def outlook(question: Question, fleet: Fleet, quoter: Quoter | None) -> Outlook:
             there = fleet.cost_nanos if same else cost(scaled)
             ends.append(None if there is None else bounded(there, fleet.cost_nanos))
         found.autoscaled = ends[0], ends[1]
+    uses_gpus = {bool(w.resources.gpu_millis) for w in question.workloads if w.count}
+    if len(uses_gpus) > 1 and fleet.cost_nanos > fleet.exact_cost_nanos:
+        fenced = cost(_with_gpus_fenced(question))
+        found.fenced = fenced if fenced and fenced < fleet.cost_nanos else None
     found.timetabled = list(_timetabled(question, fleet))
     if names := {one.workload.name for one in found.timetabled}:
         rest = cost(question.edited(lambda w: replace(w, count=0) if w.name in names else w))
         found.untimetabled = rest and min(rest, fleet.cost_nanos)
     return found
+
+
+def _with_gpus_fenced(question: Question) -> Question:
+    taint, toleration = Taint(GPU), Toleration(GPU)
+    offers = (
+        replace(m, taints=(*m.taints, taint)) if m.gpus else m for m in question.catalog.machines
+    )
+    question = replace(question, catalog=replace(question.catalog, machines=tuple(offers)))
+    return question.edited(
+        lambda w: (
+            replace(w, tolerations=(*w.tolerations, toleration))
+            if w.resources.gpu_millis or w.count is None
+            else w
+        )
+    )
 
 
 def _at(workload: Workload, end: str) -> Workload:

@@ -29,6 +29,11 @@ def cluster_lines(fleet: Fleet, outlook: Outlook, period: Period) -> Iterator[st
             f"A replay of kube-scheduler placed every pod in all {fleet.orders:,} orders of arrival"
             f" that were tried, which is evidence and not a proof. {price}"
         )
+    if outlook.fenced:
+        yield (
+            "The scheduler also puts other pods on the machines with GPUs. With a taint to keep "
+            f"them off, as --to gives, the total is {period.phrase(outlook.fenced)}."
+        )
     if fleet.zones:
         counts = Counter(dict.fromkeys(fleet.zones, 0))
         for load in fleet.machines:
@@ -40,7 +45,9 @@ def cluster_lines(fleet: Fleet, outlook: Outlook, period: Period) -> Iterator[st
             "survive": f"Surviving the loss of any one {fleet.operation.survive}",
             "surge": "Room for any one rolling update",
         }[name]
-        adds = f"adds about {period.phrase(price_nanos)}" if price_nanos else "adds nothing"
+        adds = (
+            f"adds about {period.phrase(price_nanos)}" if price_nanos else "adds little or nothing"
+        )
         yield f"{what} {'is included' if price_nanos is None else adds}."
     if names := outlook.on_one_machine:
         total = f"the total is {period.phrase(outlook.surviving)}" if outlook.surviving else None
@@ -119,6 +126,7 @@ def cluster_object(fleet: Fleet, outlook: Outlook, bill: Bill) -> Json:
         ],
         "on_one_machine": outlook.on_one_machine,
         "surviving_cost_per_hour": usd(outlook.surviving),
+        "tainted_cost_per_hour": usd(outlook.fenced),
         "autoscaling": ends
         and {"least_cost_per_hour": usd(ends[0]), "most_cost_per_hour": usd(ends[1])},
         "timetabled": [

@@ -199,3 +199,12 @@ def test_zones_that_cannot_serve_are_refused(cli, flags, status, words):
 def test_place_keeps_anti_affinity_by_zone(cli):
     given = FAULTS / "zone-anti.yaml", "--nodes", FAULTS / "one-zone-nodes.yaml"
     assert len(cli("place", *given, "--json").json["placements"]) == 1
+
+
+def test_other_pods_crowd_gpu_machines_unless_a_taint_keeps_them_off(cli):
+    answer = cli(
+        "plan", DATA.parents[1] / "examples" / "release.yaml", "--json", "--no-advice"
+    ).json
+    assert (
+        answer["exact_cost_per_hour"] <= answer["tainted_cost_per_hour"] < answer["cost_per_hour"]
+    )

@@ -17,6 +17,7 @@ import numpy as np
 from fleetfit.answers.plan.stock import Draft
 from fleetfit.answers.plan.trials import Failure, Trials
 from fleetfit.answers.results import Load
+from fleetfit.match.topology import hard_rules
 from fleetfit.solver.params import SECOND
 from fleetfit.solver.state import Meter
 
@@ -94,7 +95,9 @@ class Margin:
                     kept, recipe, least, self.stock.cost(tuple(items)) * PARAMS.large_margin
                 )
         if self.best is None:
-            self.failure = self._grow(items)
+            self.failure = self._grow(list(items))
+        if self.trials.scheduled and len(self.stock.pods.probes) > 1 and not self._spent():
+            self._grow(list(items), upgrading=True)
         for kept, recipe, least in self._recipes(start):
             if self._spent(0.8 if large else 0.35):
                 break
@@ -148,15 +151,27 @@ class Margin:
             self.best, self.cost = draft, cost
         return passed
 
-    def _grow(self, items: list[int], recipe: Sequence[int] = ()) -> Failure | None:
-        """Add machines for whatever finds no place, ever more boldly, until the fleet passes."""
+    def _grow(
+        self, items: list[int], recipe: Sequence[int] = (), *, upgrading: bool = False
+    ) -> Failure | None:
+        """Add machines for whatever finds no place, ever more boldly, until the fleet passes.
+
+        With `upgrading`, machines mostly become larger instead. That suits those with devices,
+        which the scheduler fills with other work unless they are large enough to keep some room.
+        """
         failure, seen = None, Counter[int]()
         until = (self.trials.work + self._last_resort) / 2  # the rest is for other starts
         for step in range(PARAMS.growths + 2 * len(self.trials.units)):
             if (failure := self.trials.check(draft := tuple(sorted(items)))) is None:
-                self.best, self.cost = draft, self.stock.cost(draft)
+                self._starts.update([draft] if upgrading else [])
+                if self.stock.cost(draft) < self.cost:
+                    self.best, self.cost = draft, self.stock.cost(draft)
                 return None
             seen[failure.shape] += 1
+            if upgrading and (self._spent(0.5) or self.stock.cost(draft) > 1.5 * self.cost):
+                break
+            if upgrading and seen[failure.shape] % 8 and self._upgrade(failure, items):
+                continue
             if (item := self._remedy(failure, items, recipe)) is None:
                 break
             if seen[failure.shape] > PARAMS.growths or self.trials.work > until:
@@ -165,6 +180,26 @@ class Margin:
             more = self._batch([item], bold) if bold > 1 else [item]
             items += more if self.stock.allows([*items, *more]) else [item]
         return failure
+
+    def _upgrade(self, failure: Failure, items: list[int]) -> bool:
+        """Replace the smallest machine that could hold a shape with one of about twice its size."""
+        stock, unit = self.stock, self.trials.units[failure.shape]
+        holds = stock.holds[failure.shape]
+        homes = [item for item in items if holds[item]]
+        if not homes or failure.cause != "pending" or unit.need.max_per_machine or hard_rules(unit):
+            return False
+        small = min(homes, key=self._sizes.__getitem__)
+        larger = (
+            holds
+            & (stock.zone == stock.zone[small])
+            & (stock.free >= stock.free[small]).all(axis=1)
+        )
+        larger &= stock.free[:, 0] >= 1.5 * stock.free[small, 0]
+        for item in np.flatnonzero(larger[: stock.rented]).tolist():
+            if stock.allows([*items, item]):
+                items[items.index(small)] = item
+                return True
+        return False
 
     def _remedy(self, failure: Failure, items: list[int], recipe: Sequence[int]) -> int | None:
         """The best value for the copies that failed, in the zone that has least room for them."""
@@ -233,7 +268,14 @@ class Margin:
         for _, least, recipe in chosen:
             moved = np.logical_or.reduce([moves[t] for t in recipe])
             stays = {id(load) for load, gone in zip(loads, moved, strict=True) if not gone}
-            yield [item for item, load in start if id(load) in stays], recipe, least
+            kept = [item for item, load in start if id(load) in stays]
+            if self.best:  # machines of another kind have been made to pass, and stay as they are
+                covered = np.logical_or.reduce(
+                    [stock.takes[:, stock.twins(t)].any(axis=1) for t in recipe]
+                )
+                special = stock.takes[~covered].any(axis=0)
+                kept = [i for i in kept if not special[i]] + [i for i in self.best if special[i]]
+            yield kept, recipe, least
 
     def _scale(self, kept: list[int], recipe: Sequence[int], least: int, ceiling: float) -> None:
         """Find the fewest machines of a recipe that pass, if they cost less than `ceiling`."""

@@ -69,8 +69,8 @@ class Stock:
         self.price = np.array([0 if x.owned else x.machine.price_nanos for x in self.items])
         self.zone = np.array([item.zone for item in self.items])
         self.free = np.array([item.host.free for item in self.items], dtype=np.float64)
-        takes = np.array([item.host.suits for item in self.items]).T & TAKES > 0
-        self.holds: Flags = takes[pods.kinds]  # shape x item: one copy fits alone
+        self.takes: Flags = np.array([item.host.suits for item in self.items]).T & TAKES > 0
+        self.holds: Flags = self.takes[pods.kinds]  # shape x item: one copy fits alone
         for wants, free in zip(pods.table.T, self.free.T, strict=True):
             self.holds &= wants[:, None] <= free
         self.useful = self._useful(used)
