@@ -1,8 +1,8 @@
 """Plans tried on the real kube-scheduler, in orders that the search did not see.
 
 eval "$(tests/servers/rigs/kubernetes up /tmp/rig-kubernetes)"
-python benchmarks/scheduler.py            # trials: the default plan beside --scheduler exact
-python benchmarks/scheduler.py --speed    # seconds for 100 and 5,000 Deployments; needs no rig
+python -m benchmarks.scheduler            # trials: the default plan beside --scheduler exact
+python -m benchmarks.scheduler --speed    # seconds for 100 and 5,000 Deployments; needs no rig
 """
 
 import argparse
@@ -17,8 +17,6 @@ from random import Random
 from statistics import mean
 
 import yaml
-
-sys.path.insert(0, str(Path(__file__).parents[1]))
 
 import fleetfit
 from tests.servers.scheduling import Stage, deployments
@@ -77,7 +75,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--speed", action="store_true")
     parser.add_argument("--seed", type=int, default=1000, help="of the first release")
-    parser.add_argument("--releases", type=int, default=12)
+    parser.add_argument("--releases", type=int, default=8)
     parser.add_argument("--orders", type=int, default=3, help="for each release")
     given = parser.parse_args()
     if given.speed:

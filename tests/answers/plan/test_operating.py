@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 import fleetfit
 from fleetfit.answers.replay import replay
+from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.units import GIB
 from tests.servers.scheduling import ZONE, deployments
@@ -155,6 +156,23 @@ def test_an_update_of_a_spread_out_service_needs_one_more_machine():
     assert len(nodes_of(plan(workloads(made), surge=True))) == 4
     made["spec"]["strategy"] = {"type": "Recreate"}
     assert len(nodes_of(plan(workloads(made), surge=True))) == 3
+
+
+def test_large_pods_that_come_last_still_find_room():
+    small, large = ({"cpu_millis": n * 1000, "memory_bytes": n * 8 * GIB} for n in (4, 8))
+    offers = (
+        Machine(name="a", price_nanos=10**9, **small),
+        Machine(name="b", price_nanos=2 * 10**9, **large),
+    )
+    work = workloads(service("many", 4 * 15, 1), service("big", 15, 4))
+    fleet = fleetfit.plan(work, Catalog(offers), fleetfit.Options(overhead="none"), search=QUICK)
+    for order in (work, work[::-1]):
+        assert all(None not in homes for homes in replay(nodes_of(fleet), order))
+
+
+def test_rules_outlive_a_change_of_copies():
+    fleet = plan(fleetfit.read(FAULTS / "zone-pin.yaml", set="web.count=3"))
+    assert [dict(load.workloads) for load in fleet.machines] == [{"web": 1}] * 3
 
 
 def test_affinity_is_kept_in_a_plan():

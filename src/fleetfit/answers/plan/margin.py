@@ -71,6 +71,7 @@ class Margin:
     def __init__(self, trials: Trials, work: float, meter: Meter, bound: int) -> None:
         self.trials, self.stock = trials, trials.stock
         self._work, self._meter, self._bound = work, meter, bound
+        self.first: Draft = ()  # the fleet that it started from
         self.best: Draft | None = None
         self.cost: float = inf
         self.failure: Failure | None = None  # of the exact plan, once grown as far as it went
@@ -88,6 +89,7 @@ class Margin:
     def run(self, start: Sequence[tuple[int, Load]]) -> None:
         """`start` has the machines of a plan that nearly serves."""
         items = [item for item, _ in start]
+        self.first = tuple(sorted(items))
         large = self.trials.scheduled and len(items) > PARAMS.large_fleet
         if large and not self._offer(items):  # growing it step by step would take all the work
             for kept, recipe, least in islice(self._recipes(start), 1):

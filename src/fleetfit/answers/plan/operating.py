@@ -82,9 +82,10 @@ def operable(exact: Fleet, setting: Setting) -> Fleet:
     work, interrupted = seconds * SECOND * _SPEED, exact.stopped == "interrupt"
     if setting.has_rules:
         part = 0.4 if setting.scheduled else 1
-        margin, interrupted = _search(fleet, setting, offers, zones, work * part, orders=0)
+        margin, stopped = _search(fleet, setting, offers, zones, work * part, orders=0)
+        interrupted |= stopped
         if margin.best is None:
-            raise KeyboardInterrupt if interrupted else _refusal(margin.failure, setting, zones)
+            raise KeyboardInterrupt if stopped else _refusal(margin.failure, setting, zones)
         fleet = _filled(fleet, margin)
     exact_cost, orders, warnings = fleet.cost_nanos, 0, []
     if setting.scheduled and not interrupted:
@@ -93,7 +94,7 @@ def operable(exact: Fleet, setting: Setting) -> Fleet:
         margin, interrupted = _search(fleet, setting, offers, zones, work, orders)
         if margin.best is None:
             orders = 0
-        elif setting.has_rules or margin.cost != exact_cost:
+        elif setting.has_rules or zones or margin.best != margin.first:
             fleet = _filled(fleet, margin)
     if setting.scheduled and not orders:
         warnings.append(make_note("cluster.not-filled"))
