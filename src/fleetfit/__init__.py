@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from fleetfit.model.errors import BackendError, FleetfitError, Invalid, NoFit, NotConfigured
     from fleetfit.model.options import Limits, Options
     from fleetfit.model.program import Input, Output, Step
+    from fleetfit.model.workload import Workload
     from fleetfit.solver.params import Search
     from fleetfit.systems.rendering import render
 
@@ -44,6 +45,7 @@ __all__ = [
     "Step",
     "Task",
     "TaskResult",
+    "Workload",
     "cancel",
     "load_catalog",
     "load_nodes",
@@ -68,6 +70,7 @@ _HOMES = {
     "engine.results": "Event Run TaskResult",
     "engine.reading": "status",
     "engine.reaching": "cancel logs",
+    "model.workload": "Workload",
     "model.program": "Input Output Step",
     "engine.running": "run_async",
     "model.options": "Limits Options",

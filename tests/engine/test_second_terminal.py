@@ -57,7 +57,7 @@ def test_a_killed_runs_claims_end_with_its_tasks(site):
         assert not waits.done()
         site.wake_sleepers()
         assert waits.result(10).state == "succeeded"
-    assert fleetfit.status(logs=None).folder == engine.folder
+    assert fleetfit.status().folder == engine.folder
 
 
 def test_a_stream_of_small_tasks_leaves_room_for_another_run(site):
@@ -66,6 +66,17 @@ def test_a_stream_of_small_tasks_leaves_room_for_another_run(site):
         until(Path("holds").exists)
         with fleetfit.Engine(nodes=fleetfit.load_nodes("nodes.json")) as engine:
             assert engine.submit(fleetfit.Task(command="true", cpus=16)).result(20).exit_code == 0
+
+
+def test_a_log_is_followed_until_its_task_ends(site):
+    with fleetfit.Engine() as engine:
+        script = "echo one; until [ -e seen ]; do sleep 0.01; done; echo two >&2"
+        engine.submit(fleetfit.Task(command=["sh", "-c", script]))
+        until(lambda: fleetfit.status().tasks)
+        pieces = fleetfit.logs(follow=True)
+        assert next(pieces) == ("stdout", "one\n")
+        Path("seen").touch()
+        assert list(pieces) == [("stderr", "two\n")]
 
 
 def test_status_of_a_cut_off_run_has_what_ended_since(cli, site):
@@ -110,13 +121,13 @@ def survive_kills(site, seed, *, workloads=8, kills=4):
         name, code = f"w{number}", int(random.random() < 0.08)
         note = f"{name}/$FLEETFIT_COPY"
         script = (
-            f"echo +{note} >>trace; sleep {random.choice([0, 0.03, 0.2])}; echo -{note} >>trace"
+            f"echo +{note} >>trace; sleep {random.choice([0, 0, 0.01, 0.2])}; echo -{note} >>trace"
         )
         after = [task["name"] for task in tasks if random.random() < 2 / workloads]
         keys = {"count": random.randint(1, 8), "cpus": 4, "after": after}
         tasks.append(site.task(name, f"{script}; exit {code}", **keys))
     # It keeps the run from ending, after which a resume would try the failures again.
-    gate = site.task("gate", "until [ -e open ]; do sleep 0.05; done")
+    gate = site.task("gate", "until [ -e open ]; do sleep 0.05; done", cpus=4)
     arguments, canceled, folder = site.arguments(gate, *tasks), set(), None
     for _ in range(kills):
         with site.started([*arguments, *(["--resume"] if folder else [])]):
@@ -149,7 +160,3 @@ def survive_kills(site, seed, *, workloads=8, kills=4):
             else:
                 assert ends[name]["state"] == "skipped"
     return len(ends)
-
-
-def test_kills_at_random_moments_lose_no_task_and_run_none_twice(site):
-    survive_kills(site, seed=1, kills=3)

@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import fleetfit
+from fleetfit.systems.slurm.backend import parse_peaks
 from tests.engine.conformance import outcomes, printed
 from tests.support import DATA
 
@@ -183,3 +184,8 @@ def test_one_command_needs_no_file(cli, site):
     file = site.arguments(site.task("a", "true"))[1]
     assert cli("run", "--", file).out.startswith("1 task on local: 1 succeeded")
     assert "--set '*.gpus=" in cli("run", file, *flags).err
+
+
+def test_the_largest_step_is_a_slurm_jobs_peak():
+    said = "7_1|\n7_1.batch|2048K\n7_1.0|4096.50K\n8|\n8.extern|0\n"
+    assert parse_peaks(said) == {"7_1": 4096 * 1024 + 512}

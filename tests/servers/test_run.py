@@ -14,6 +14,8 @@ import tes as py_tes
 import fleetfit
 from tests.engine.conformance import Conformance, Site, outcomes, printed
 from tests.engine.conftest import project, tes  # noqa: F401
+from tests.engine.test_local import MACHINE
+from tests.engine.test_second_terminal import survive_kills
 from tests.support import DATA, until
 
 IMAGE = "rig/busybox"
@@ -226,6 +228,27 @@ def test_the_containers_of_a_killed_run_keep_their_room(cli, docker):
             here.result(1.5)
         fleetfit.cancel(killed)
         assert here.result(10).state == "succeeded"
+
+
+def test_kills_at_random_moments_lose_no_task_and_run_none_twice(project):  # noqa: F811
+    site = project({"kind": "local"}, extra=("--nodes", "nodes.json"))
+    Path("nodes.json").write_text(json.dumps({"machines": [MACHINE]}))
+    survive_kills(site, seed=1)
+
+
+def test_the_kernels_kill_for_memory_is_told_from_another(cli, project):  # noqa: F811
+    site = project({"kind": "local"})
+    (group := Path(f"/sys/fs/cgroup/memory/fleetfit-test-{os.getpid()}")).mkdir()
+    try:
+        (group / "memory.limit_in_bytes").write_text("16M")
+        (group / "memory.swappiness").write_text("0")
+        hog = site.task("hog", f"echo $$ >{group}/cgroup.procs; {HOG}")
+        (starved,) = cli(*site.arguments(hog), "--retries", 1).json["tasks"]
+    finally:
+        group.rmdir()
+    (killed,) = cli(*site.arguments(site.task("a", "kill -9 $$")), "--retries", 1).json["tasks"]
+    assert (starved["reason"], starved["attempts"]) == ("ran out of memory", 2)
+    assert (killed["reason"], killed["attempts"]) == (None, 1)
 
 
 def test_slurm_jobs_leave_their_times(cli, slurm):

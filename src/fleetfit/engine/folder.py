@@ -135,9 +135,11 @@ def _opened_at(folder: Path) -> int:
 
 
 def is_driven(folder: Path) -> bool:
+    """A driver of version 1 has no lock file, and is known by SQLite's own lock."""
+    is_new = (folder / LOCK).exists()
     try:
-        with (folder / LOCK).open("rb") as lock:
-            fcntl.flock(lock, fcntl.LOCK_SH | fcntl.LOCK_NB)
+        with (folder / (LOCK if is_new else LEDGER)).open("rb") as file:
+            (fcntl.flock if is_new else fcntl.lockf)(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
     except OSError as error:
         return isinstance(error, BlockingIOError)
     return False

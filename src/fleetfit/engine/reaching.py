@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 from fleetfit.engine import choosing
 from fleetfit.engine.blocking import LoopThread
-from fleetfit.engine.folder import FETCH, Cancels, Facts, is_driven, locate, snapshot
+from fleetfit.engine.folder import FETCH, LOCK, Cancels, Facts, is_driven, locate, snapshot
 from fleetfit.engine.ledger import Driven, Ledger, work_for
 from fleetfit.engine.reading import Listed, status, workloads_in
 from fleetfit.engine.results import UNENDED, Run, TaskResult
@@ -73,6 +73,8 @@ def cancel(
 
     if (now := status(folder)).state == "ended":
         return now
+    if now.state == "running" and not (folder / LOCK).exists():
+        raise Invalid("an older fleetfit is driving this run; stop it with Ctrl-C or SIGTERM")
     Cancels(folder).add((listed.number if listed else None, copy))
     deadline = time.monotonic() + PATIENCE_SECONDS
     while True:
@@ -117,7 +119,9 @@ def logs(
     copy = copy or 0
     readers: dict[Path, Callable[[], Iterator[str]]] = {}
     while True:
+        began = time.monotonic()
         now = status(folder)
+        busy = time.monotonic() - began  # a large run is read less often
         found = next(t for t in now.tasks if (t.workload, t.copy) == (listed.name, copy))
         going = found.state in UNENDED
         if found.state == "running" and listed.facts.kind not in ("", "local"):
@@ -133,7 +137,7 @@ def logs(
                 yield from ((stream, text) for text in readers.setdefault(path, _reader(path))())
         if not (follow and going):
             return
-        time.sleep(_FOLLOW_SECONDS.get(listed.facts.kind, 1.0))
+        time.sleep(_FOLLOW_SECONDS.get(listed.facts.kind, 1.0) + 4 * busy)
 
 
 def _reader(path: Path) -> Callable[[], Iterator[str]]:

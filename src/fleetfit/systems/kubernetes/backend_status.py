@@ -1,11 +1,14 @@
 """What a Job and its pod say of a task."""
 
+from datetime import UTC, datetime
 from typing import Any
 
 from fleetfit.systems.backend import OUT_OF_MEMORY, Status, Use, exited, seconds_between
 
 Object = dict[str, Any]
 _HOPELESS = ("InvalidImageName", "ErrImageNeverPull")  # no wait will mend these
+_POD_SECONDS = 30  # within which a Job has its pod, unless something forbids it
+_NO_POD = "its Job has no pod, as under a quota or a policy; kubectl describe job says why"
 _ROUTINE = (None, "ContainerCreating", "PodInitializing")
 
 
@@ -32,7 +35,10 @@ def status_of(job: Object | None, pod: Object | None, cancels: int) -> Status:
             return Status("lost", reason=f"its pod is gone: {failed.get('message')}")
         if _condition(pod, "DisruptionTarget") or phase == "Pending":
             return _ending(pod)
-    return _progress(pod) if pod else Status("queued")
+    if pod:
+        return _progress(pod)
+    age = seconds_between(job["metadata"]["creationTimestamp"], datetime.now(UTC).isoformat())
+    return Status("queued", reason=_NO_POD if (age or 0) > _POD_SECONDS else None)
 
 
 def _condition(found: Object, kind: str, value: str = "True") -> Object | None:
