@@ -20,6 +20,7 @@ SHARES = 300, 550, 700, 810
         pytest.param(jobs(5, 6, 20), 0.6, {}, 0.4, id="listing"),
         pytest.param(services(0, 12), 0.2, {}, 1, id="fleets"),
         pytest.param(jobs(3, 12, 10), 0.1, {"max_types": 2}, 4, id="families"),
+        pytest.param(jobs(4, 40, 40, (0, 1000, 1000), uniform=True), 0.4, {}, 3.2, id="groups"),
         pytest.param(jobs(4, 10, 4), 1e-6, {}, 9.1, id="tidy"),
     ],
 )

@@ -4,10 +4,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from math import inf
 
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from fleetfit.answers.caveats import any_gpu, caveats, homeless, over_limits
 from fleetfit.answers.place.nodes import Nodes, as_inventory
+from fleetfit.answers.place.placing import place
 from fleetfit.answers.plan.candidates import for_rent, owned
 from fleetfit.answers.plan.formulate import formulate
 from fleetfit.answers.plan.loads import loads_of
@@ -15,12 +16,12 @@ from fleetfit.answers.plan.operating import Setting, operable
 from fleetfit.answers.plan.refusal import no_fleet, no_home
 from fleetfit.answers.plan.regions import RegionSearch, region_searches
 from fleetfit.answers.plan.zones import within
-from fleetfit.answers.results import Fleet, RunnerUp
+from fleetfit.answers.results import Fleet, Load, RunnerUp
 from fleetfit.explain import because, make_note
 from fleetfit.market.market import Market, open_market
 from fleetfit.match.topology import without_strangers
 from fleetfit.model.catalog import Catalog
-from fleetfit.model.machine import Machine
+from fleetfit.model.machine import Inventory, Machine
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Note
 from fleetfit.model.options import DEFAULT_OPTIONS, NO_LIMITS, Limits, Operation, Options
@@ -86,6 +87,8 @@ def plan(
             first = replace(search, seconds=search.seconds * _EXACT_PART)
             first_meter = Meter(first.seconds)
         fleet = _filled(fleet, sized.units, market, inventory.machines, limits, first, first_meter)
+        if fleet.cost_nanos and not fleet.lower_bound_nanos and inventory.machines:
+            fleet = _on_owned_nodes(fleet, inventory, options, limits) or fleet
         fleet = operable(fleet, setting)
 
     machines = list({id(load.machine): load.machine for load in fleet.machines}.values())
@@ -163,6 +166,22 @@ def _filled(
         runners_up=_runners_up(regions[1:]) if meter.trusted else (),
         stopped=stopped,
     )
+
+
+def _on_owned_nodes(
+    fleet: Fleet, nodes: Inventory, options: Options, limits: Limits
+) -> Fleet | None:
+    """Return the fleet that rents nothing, if `place` finds one where the solver did not."""
+    layout = place(fleet.workloads, nodes, options)
+    loads = tuple(
+        Load(count=1, owned=True, **{x: value for x, value in asdict(node).items() if x != "free"})
+        for node in layout.nodes
+        if node.workloads
+    )
+    daemons = {workload.name for workload in fleet.workloads if workload.count is None}
+    if len(loads) < limits.min_machines or any(x.workload not in daemons for x in layout.unplaced):
+        return None
+    return replace(fleet, machines=loads, runners_up=(), stopped=None)
 
 
 def _runners_up(regions: Sequence[RegionSearch]) -> tuple[RunnerUp, ...]:
