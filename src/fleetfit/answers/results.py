@@ -8,12 +8,13 @@ from msgspec import Struct
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
+from fleetfit.model.omissions import Counted
 from fleetfit.model.options import DEFAULT_OPERATION, Operation
 from fleetfit.model.units import HOURS_PER_MONTH, dollars
 from fleetfit.model.workload import Workload
 
 
-class Pick(Struct, frozen=True, kw_only=True):
+class Pick(Struct, Counted, frozen=True, kw_only=True):
     """The cheapest type that holds the work."""
 
     machine: Machine
@@ -58,7 +59,7 @@ class RunnerUp(Struct, frozen=True):
     cost_nanos: int | None = None
 
 
-class Fleet(Struct, frozen=True, kw_only=True):
+class Fleet(Struct, Counted, frozen=True, kw_only=True):
     """Machines that hold every copy at once, and a price that no fleet can beat."""
 
     machines: tuple[Load, ...]

@@ -55,6 +55,7 @@ NEED = Flags(
     flags.JSON,
     pricing.MARKDOWN,
     pricing.ADVICE,
+    pricing.STRICT,
     NEED,
     pricing.TERMS,
     flags.INPUT,
@@ -71,6 +72,7 @@ def pick(
     as_json: bool,
     markdown: bool,
     advice: bool,
+    strict: bool,
     need: dict[str, str],
     terms: answer.Terms,
     read: flags.Read,
@@ -111,7 +113,8 @@ def pick(
         output.print_json(pick_object(report), notes, choice.warnings)
     else:
         pricing.print_report(pick_sections(report), choice.warnings, markdown=markdown)
-    return pricing.OVER_BUDGET if terms.over_budget(price or 0) else 0
+    over = terms.over_budget(price or 0)
+    return pricing.exit_status(choice.warnings, strict=strict, over_budget=over)
 
 
 def _job(files: tuple[str, ...], need: dict[str, str], read: flags.Read) -> Job | None:

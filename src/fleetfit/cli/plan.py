@@ -86,6 +86,7 @@ LIMITS = Flags(
     ),
     Option(["--compare", "old"], type=flags.PATH, metavar="OLD.json", help="Say what changed."),
     pricing.ADVICE,
+    pricing.STRICT,
     CLUSTER,
     LIMITS,
     pricing.TERMS,
@@ -107,6 +108,7 @@ def plan(
     to: str | None,
     old: str | None,
     advice: bool,
+    strict: bool,
     operation: Operation,
     limits: Limits,
     terms: answer.Terms,
@@ -152,7 +154,8 @@ def plan(
         _print_for_programs(report, to, as_json)
     else:
         pricing.print_report(plan_sections(report), fleet.warnings, markdown=markdown)
-    return pricing.OVER_BUDGET if terms.over_budget(fleet.cost_nanos) else 0
+    over = terms.over_budget(fleet.cost_nanos)
+    return pricing.exit_status(fleet.warnings, strict=strict, over_budget=over)
 
 
 def _scheduled(question: Question, fleet: Fleet, files: tuple[str, ...]) -> Scheduled | None:
@@ -188,5 +191,6 @@ def _print_for_programs(report: PlanReport, to: str | None, as_json: bool) -> No
     else:
         click.echo(text, nl=False)
         output.print_notes(assumptions, warnings)
-        for line in answer.budget_lines(report.terms, report.fleet.cost_nanos):
+        fleet = report.fleet
+        for line in answer.budget_lines(report.terms, fleet.cost_nanos, complete=fleet.complete):
             output.print_status(line)

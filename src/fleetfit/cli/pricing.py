@@ -1,7 +1,7 @@
-"""The flags and the output that `pick` and `plan` share."""
+"""The flags and the output that the priced answers share."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from math import floor
 
@@ -12,12 +12,13 @@ from fleetfit.cli import output
 from fleetfit.cli.command import Flags, Parsed
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
-from fleetfit.model.units import MAX_SECONDS, NANOS, parse_duration, parse_number, quoted
+from fleetfit.model.omissions import not_counted, rules_not_kept
+from fleetfit.model.units import MAX_SECONDS, NANOS, parse_duration, parse_number, plural, quoted
 from fleetfit.report import terminal
 from fleetfit.report.answer import Terms
 from fleetfit.report.blocks import Section, bullets
 
-OVER_BUDGET = 1
+REFUSED = 1  # over the budget, or not enough for --strict
 
 
 def seconds_parser(unit_seconds: int) -> Parsed:
@@ -61,6 +62,19 @@ TERMS = Flags(
 )
 MARKDOWN = Option(["--markdown"], is_flag=True, help="Print Markdown, for a pull request.")
 ADVICE = Option(["--advice/--no-advice"], default=True, help="Look for changes that would save.")
+STRICT = Option(
+    ["--strict/--no-strict"], help="Exit 1 if something is not counted, or a hard rule not kept."
+)
+
+
+def exit_status(warnings: Sequence[Note], *, strict: bool, over_budget: bool = False) -> int:
+    """The status of a priced answer. Where `--strict` fails it, a line says why."""
+    missing, rules = len(not_counted(warnings)), len(rules_not_kept(warnings))
+    faults = [f"{plural(missing, 'thing is', 'things are')} not counted"] * bool(missing)
+    faults += [f"{plural(rules, 'hard rule is', 'hard rules are')} not modelled"] * bool(rules)
+    if strict and faults:
+        output.print_status(f"--strict: {' and '.join(faults)}; the warnings have each")
+    return REFUSED if over_budget or (strict and faults) else 0
 
 
 def one_view(**chosen: object) -> None:

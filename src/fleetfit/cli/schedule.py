@@ -57,6 +57,7 @@ RENTING = Flags(
         type=flags.choice(*registry.POOL_TARGETS),
         help="Print the recommended pool as CloudFormation.",
     ),
+    pricing.STRICT,
     RENTING,
     Flags(
         "Limits",
@@ -79,12 +80,13 @@ def schedule(
     markdown: bool,
     html: str | None,
     to: str | None,
+    strict: bool,
     renting: dict[str, int],
     limits: Limits,
     read: flags.Read,
     load_catalog: flags.LoadCatalog,
     options: Options,
-) -> None:
+) -> int:
     """Find what a batch costs and when it is done, with machines rented as the work needs them.
 
     FILE holds tasks with a duration or a time limit, or is a Nextflow trace, the output of sacct,
@@ -119,3 +121,4 @@ def schedule(
         output.print_notes(found.assumptions, warnings)
     else:
         pricing.print_report(schedule_sections(found), warnings, markdown=markdown)
+    return pricing.exit_status(found.warnings, strict=strict)

@@ -14,6 +14,7 @@ from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.errors import NoFit
 from fleetfit.model.gpus import common_models
 from fleetfit.model.notes import Note
+from fleetfit.model.omissions import missing_name
 from fleetfit.model.order import without
 from fleetfit.model.selectors import OLDER_KEYS, Selector
 from fleetfit.model.spelling import did_you_mean
@@ -81,7 +82,9 @@ def _noted(workloads: Workloads, items: Iterable[Workload], warnings: list[Note]
 
 
 def _skip(workloads: Workloads, globs: Sequence[str]) -> Workloads:
+    """What could not be counted can be left out too, which makes the answer complete."""
     names = [workload.name for workload in workloads]
+    names += filter(None, map(missing_name, workloads.warnings))
     skipped: set[str] = set()
     warnings = []
     for glob in globs:
@@ -94,7 +97,8 @@ def _skip(workloads: Workloads, globs: Sequence[str]) -> Workloads:
     return Workloads(
         without(workloads, skipped),
         (note for note in workloads.assumptions if note.workload not in skipped),
-        [note for note in workloads.warnings if note.workload not in skipped] + warnings,
+        [n for n in workloads.warnings if skipped.isdisjoint((n.workload, missing_name(n)))]
+        + warnings,
     )
 
 

@@ -14,6 +14,7 @@ from fleetfit.match.loading import the_sum
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
+from fleetfit.model.omissions import not_counted
 from fleetfit.model.units import HOURS_PER_MONTH, WHOLE, dollars, format_millis, format_size
 from fleetfit.model.workload import Workload
 from fleetfit.report import terminal
@@ -23,6 +24,7 @@ from fleetfit.report.objects import Json
 
 COMPUTE_ONLY = make_note("answer.compute-only")
 MOST_MODELS = 3  # in a headline
+MOST_MISSING = 4  # likewise
 _GRAVE_FOR_MODELS = ("model.cannot-load", "model.unknown", "model.unnamed")
 NEED_HEADERS = ("Workload", ">Copies", ">CPUs ", ">Memory ", ">GPUs ")
 
@@ -97,6 +99,16 @@ def assumptions(
     ]
 
 
+def headline(whole: str, total: str, warnings: Iterable[Note]) -> str:
+    """The first line of a priced answer: `whole`, unless something was not counted.
+
+    Then it is "At least", the `total` (as in "$56 a month, on 2 machines"), and what is missing.
+    """
+    if not (names := list(dict.fromkeys(one.name for one in not_counted(warnings)))):
+        return whole
+    return f"At least {total}. Not counted: {terminal.listing(names, MOST_MISSING)}."
+
+
 def model_warnings(warnings: Iterable[Note]) -> Iterator[str]:
     """For a headline: each model that cannot load, or was not counted."""
     grave = [note for note in warnings if note.code.startswith(_GRAVE_FOR_MODELS)]
@@ -145,12 +157,15 @@ def _quoted(quote: Quote, period: Period) -> str:
     return ("" if quote.exact else "at most ") + period.money(quote.cost_nanos)
 
 
-def budget_lines(terms: Terms, cost_nanos: int) -> Iterator[str]:
+def budget_lines(terms: Terms, cost_nanos: int, *, complete: bool) -> Iterator[str]:
     if terms.budget_nanos is not None:
         by = money(abs(cost_nanos * HOURS_PER_MONTH - terms.budget_nanos))
         verdict, side = ("Over", "over") if terms.over_budget(cost_nanos) else ("Within", "under")
         budget = money(terms.budget_nanos)
-        yield f"{verdict} budget: {monthly(cost_nanos)} a month is {by} {side} {budget}."
+        if complete or side == "over":
+            yield f"{verdict} budget: {monthly(cost_nanos)} a month is {by} {side} {budget}."
+        else:
+            yield f"The budget of {budget} may not hold: it leaves {by} for what is not counted."
 
 
 def limits_lines(what_ifs: WhatIfs, cost_nanos: int, period: Period) -> Iterator[str]:

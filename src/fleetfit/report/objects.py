@@ -7,6 +7,7 @@ from fleetfit.model.catalog import Catalog
 from fleetfit.model.devices import GPU
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note, Source
+from fleetfit.model.omissions import not_counted
 from fleetfit.model.units import dollars
 
 SCHEMA_VERSION = 1
@@ -33,6 +34,15 @@ def note_object(note: Note) -> Json:
 
 def source_object(source: Source | None) -> Json | None:
     return None if source is None else {"file": source.file, "line": source.line}
+
+
+def completeness_object(warnings: Iterable[Note]) -> Json:
+    """The keys `complete` and `not_counted`, which every priced answer has."""
+    missing = [
+        {"name": one.name, "source": source_object(one.source), "reason": one.reason}
+        for one in not_counted(warnings)
+    ]
+    return {"complete": not missing, "not_counted": missing}
 
 
 def machine_object(machine: Machine) -> Json:

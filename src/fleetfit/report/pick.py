@@ -17,7 +17,7 @@ from fleetfit.model.units import dollars, format_millis, format_size
 from fleetfit.model.workload import Workload
 from fleetfit.report import answer, figures
 from fleetfit.report.blocks import Section, Table, bullets
-from fleetfit.report.objects import Json, catalog_object, machine_object
+from fleetfit.report.objects import Json, catalog_object, completeness_object, machine_object
 from fleetfit.report.splits import splits_headline, splits_object, splits_sections
 
 MOST_ROWS = 25
@@ -39,6 +39,7 @@ def pick_object(report: PickReport) -> Json:
     return {
         "machine": machine_object(choice.machine),
         "alternatives": [machine_object(machine) for machine in choice.alternatives],
+        **completeness_object(choice.warnings),
         "together": choice.together,
         "machines_needed": report.machines_needed,
         **answer.totals_object(price, report.terms, _volumes(choice)),
@@ -98,9 +99,11 @@ def _headline(report: PickReport) -> Iterator[str]:
     name = figures.type_name(machine) + (f" in {place}" if place else "")
     price = machine.price_nanos
     if price is None:
-        yield f"{name} is the first type that fits. The catalog gives it no price."
+        whole = f"{name} is the first type that fits. The catalog gives it no price."
+        yield answer.headline(whole, f"{name}, which has no price", report.choice.warnings)
     else:
-        yield f"{name}: {period.phrase(price)} ({figures.hourly(price)} an hour)."
+        total = f"{period.phrase(price)} ({figures.hourly(price)} an hour)"
+        yield answer.headline(f"{name}: {total}.", f"{total}, on {name}", report.choice.warnings)
     if price is not None and not report.terms.hours and period is not figures.MONTH:
         yield f"One run holds the machine for its longest task: {figures.duration(period.hours)}."
     yield from answer.model_lines(report.stated, report.choice.warnings)
@@ -111,7 +114,7 @@ def _headline(report: PickReport) -> Iterator[str]:
     yield from answer.card_lines(_cards(report), sizes, period)
     if price is not None:
         yield from answer.limits_lines(report.what_ifs, price, period)
-        yield from answer.budget_lines(report.terms, price)
+        yield from answer.budget_lines(report.terms, price, complete=report.choice.complete)
     if report.terms.budget_nanos is not None and report.machines_needed > 1:
         yield "That is for one machine: `fleetfit plan` holds all copies to the budget."
 

@@ -129,7 +129,8 @@ def _headline(report: PlanReport) -> Iterator[str]:
         why = (
             f"it all fits on {owned:,} of your own nodes" if owned else "there is no copy to place"
         )
-        yield f"Nothing to rent, so the cost is $0.00: {why}."
+        whole = f"Nothing to rent, so the cost is $0.00: {why}."
+        yield answer.headline(whole, "$0.00, with nothing to rent for the rest", fleet.warnings)
     else:
         place = figures.place_name(example.provider, example.region)
         what = plural(sum(load.count for load in fleet.machines) - owned, "machine")
@@ -141,7 +142,8 @@ def _headline(report: PlanReport) -> Iterator[str]:
             if per_run is None
             else f"{figures.amount(round(per_run * NANOS))} for one run"
         )
-        yield f"{what}: {lead} ({figures.hourly(cost)} an hour)."
+        total = f"{lead} ({figures.hourly(cost)} an hour)"
+        yield answer.headline(f"{what}: {total}.", f"{total}, on {what}", fleet.warnings)
         if report.scheduled:
             nanos, seconds, command = report.scheduled
             yield (
@@ -152,7 +154,8 @@ def _headline(report: PlanReport) -> Iterator[str]:
             waves = any(w.total and w.count and w.total > w.count for w in fleet.workloads)
             also = ", once for each wave of a throttled array" if waves else ""
             yield f"One run holds each machine for its longest task{also}."
-        yield _bound(fleet, period, report.what_ifs.limited)
+        if fleet.complete:
+            yield _bound(fleet, period, report.what_ifs.limited)
     yield from cluster_lines(fleet, report.what_ifs.outlook, period)
     if fleet.stopped:
         yield f"The search {'ran out of time' if fleet.stopped == 'time' else 'was interrupted'}."
@@ -160,7 +163,7 @@ def _headline(report: PlanReport) -> Iterator[str]:
     yield from answer.model_lines(report.stated, fleet.warnings)
     yield from answer.card_lines(report.cards, sizes, period)
     yield from answer.limits_lines(report.what_ifs, cost, period) if cost else ()
-    yield from answer.budget_lines(report.terms, cost)
+    yield from answer.budget_lines(report.terms, cost, complete=fleet.complete)
 
 
 def _bound(fleet: Fleet, period: figures.Period, limited: bool) -> str:

@@ -6,7 +6,7 @@ from fleetfit.answers.whatif import OneHost
 from fleetfit.model.units import dollars
 from fleetfit.report import answer
 from fleetfit.report.compare import comparison_object
-from fleetfit.report.objects import Json, catalog_object, machine_object
+from fleetfit.report.objects import Json, catalog_object, completeness_object, machine_object
 from fleetfit.report.plan import PlanReport
 from fleetfit.report.plan_cluster import cluster_object
 
@@ -16,6 +16,7 @@ def plan_object(report: PlanReport) -> Json:
     totals = answer.totals_object(fleet.cost_nanos, report.terms, report.volumes)
     return {
         **totals,
+        **completeness_object(fleet.warnings),
         "cost_per_run": totals["cost_per_run"] if report.terms.hours else fleet.cost_per_run,
         "volumes_per_run": (disks := disks_for_one_run(fleet)) and dollars(disks),
         "schedule": (cheaper := report.scheduled)

@@ -8,7 +8,7 @@ from fleetfit.answers.schedule.params import TUNING
 from fleetfit.answers.schedule.results import PoolType, Rental, Schedule
 from fleetfit.model.units import format_duration, format_millis, format_size, plural
 from fleetfit.report import figures, terminal
-from fleetfit.report.answer import model_warnings
+from fleetfit.report.answer import headline, model_warnings
 from fleetfit.report.blocks import Part, Section, Table, bullets, capped
 from fleetfit.report.figures import amount
 
@@ -33,7 +33,8 @@ def rented(schedule: Schedule) -> list[Rental]:
 
 def _headline(schedule: Schedule) -> Iterator[str]:
     if not schedule.tasks:
-        yield "Nothing to rent, so the cost is $0.00: there is no task to run."
+        whole = "Nothing to rent, so the cost is $0.00: there is no task to run."
+        yield headline(whole, "$0.00, with no other task to run", schedule.warnings)
         return
     machines, cost, deadline = rented(schedule), schedule.cost_nanos, schedule.deadline_seconds
     where = [plural(len(machines), "rented machine")] * bool(machines)
@@ -43,11 +44,11 @@ def _headline(schedule: Schedule) -> Iterator[str]:
         where[0] += f" in {place}"
     if owned := len(schedule.rentals) - len(machines):
         where.append(f"{owned:,} of your own")
-    yield (
-        f"{plural(len(schedule.tasks), 'task')}: {amount(cost)}, done in "
-        f"{format_duration(schedule.finish_seconds)}, on {' and '.join(where)}."
-    )
-    if cost:
+    tasks = plural(len(schedule.tasks), "task")
+    done = f"done in {format_duration(schedule.finish_seconds)}, on {' and '.join(where)}"
+    whole = f"{tasks}: {amount(cost)}, {done}."
+    yield headline(whole, f"{amount(cost)} for {tasks}, {done}", schedule.warnings)
+    if cost and schedule.complete:
         which = f"that ends within {format_duration(deadline)}" if deadline else "of any length"
         near = (
             "Not proven"

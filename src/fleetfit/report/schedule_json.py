@@ -5,13 +5,14 @@ from msgspec.structs import asdict
 from fleetfit.answers.schedule.params import TUNING
 from fleetfit.answers.schedule.results import Recommendation, Rental, Schedule, SpotCosts
 from fleetfit.model.units import dollars
-from fleetfit.report.objects import Json, catalog_object, machine_object
+from fleetfit.report.objects import Json, catalog_object, completeness_object, machine_object
 
 
 def schedule_object(schedule: Schedule) -> Json:
     each, volumes = schedule.machine_each_nanos, schedule.volumes_nanos
     return {
         "cost": schedule.cost,
+        **completeness_object(schedule.warnings),
         "lower_bound": schedule.lower_bound,
         "gap": schedule.gap,
         "finish_seconds": schedule.finish_seconds,

@@ -6,6 +6,7 @@ from fleetfit.answers.schedule.params import LEAST_BILLED_SECONDS, Rules
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note
+from fleetfit.model.omissions import Counted
 from fleetfit.model.units import dollars
 from fleetfit.model.workload import Workload
 
@@ -77,7 +78,7 @@ class SpotCosts(Struct, frozen=True):
     without_spot_price: int  # rentals
 
 
-class Schedule(Struct, frozen=True, kw_only=True):
+class Schedule(Struct, Counted, frozen=True, kw_only=True):
     """When each machine is rented and each task runs, and a cost that no schedule can beat."""
 
     rentals: tuple[Rental, ...] = ()

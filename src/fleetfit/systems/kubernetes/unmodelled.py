@@ -115,7 +115,10 @@ def warn_of_other(manifest: Manifest, notes: Notes) -> None:
         full = quoted(f"{node['apiVersion'].text() or ''} {kind}".strip())
         message = f"{full} is not a kind that fleetfit reads; its pods are not counted"
         advice = f" (did you mean {meant}?)" if meant else ""
-        notes.warn(node, "kubernetes.unknown-kind", detail=message + advice if kind else _KINDLESS)
+        detail = message + advice if kind else _KINDLESS
+        notes.warn(
+            node, "kubernetes.unknown-kind", name=manifest.name or "an object", detail=detail
+        )
 
 
 def warn_of_twins(objects: Iterable[Manifest], notes: Notes) -> None:
