@@ -32,8 +32,12 @@ def offers(catalog):
 @each_release
 def test_no_flag_argument_key_or_status_is_gone(release):
     today = released.interface()
+    today |= {question: released.answer(question) for question in released.QUESTIONS}
     for what, promised in json.loads((release / "interface.json").read_text()).items():
-        assert set(promised) - set(today.get(what) or released.answer(what)) == set(), what
+        # A list may be empty for one question, so any question to the command may show its keys.
+        same = (keys for other, keys in today.items() if other.split()[0] == what.split()[0])
+        keys = {key for keys in same for key in keys if "[]" in key}
+        assert set(promised) - keys - set(today[what]) == set(), what
 
 
 @each_release
