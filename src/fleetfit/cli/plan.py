@@ -28,6 +28,8 @@ from fleetfit.systems import registry
 from fleetfit.text.files import open_source
 
 _LEAST_SECONDS = 0.01  # for the search, where reading the files took all of --solve-time
+# Kept back of it, to check the fleet and to write the answer.
+_CLOSING_SECONDS, _SECONDS_A_LINE = 0.1, 25e-6
 
 
 def _gap(text: str) -> float:
@@ -172,7 +174,9 @@ def _left(deadline: float | None, question: Question) -> float | None:
     if deadline is None:
         return None
     share = 0.7 if without_limits(question) else 1
-    return max((deadline - time.monotonic()) * share, _LEAST_SECONDS)
+    lines = len(question.workloads) + min(sum(w.count or 0 for w in question.workloads), 20_000) / 2
+    closing = _CLOSING_SECONDS + lines * _SECONDS_A_LINE
+    return max((deadline - closing - time.monotonic()) * share, _LEAST_SECONDS)
 
 
 def _print_for_programs(report: PlanReport, to: str | None, as_json: bool) -> None:

@@ -78,8 +78,14 @@ class Program:
         self._call("changeColsBounds", len(changed), changed, np.zeros(len(changed)), upper)
         self._closed = closed
 
-    def solve(self) -> Answer | None:
-        """The optimum with fractions allowed, from the last basis. None if there is none."""
+    def solve(self, *, patient: bool = False) -> Answer | None:
+        """The optimum with fractions allowed, from the last basis.
+
+        None if there is none or, unless it is `patient`, if the time runs out.
+        """
+        if self.meter.deadline is not None:  # HiGHS counts the time of all this model's runs
+            left = INFINITY if patient else max(self.meter.seconds_left, 0.001)
+            self._set(time_limit=self._highs.getRunTime() + left)
         # New columns leave the basis feasible, which suits the primal method; new bounds do not.
         self._set(simplex_strategy=4 if self._grew else 1)
         self._run()

@@ -71,7 +71,7 @@ class VolumeProgram:
         """For what is left of the demand and the quotas."""
         problem = self.problem
         self.program.bound_rows(*self._row_bounds(demand, quota))
-        answer = self.program.solve()
+        answer = self.program.solve(patient=True)
         row_duals = -answer.duals if answer else np.zeros(self.program.rows)
         machines = answer.values if answer else np.zeros(self.program.columns)
         spend = np.maximum(row_duals[self.resource_rows], 0) * self.capacity / self.unit

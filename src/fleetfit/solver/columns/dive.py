@@ -57,6 +57,8 @@ def dive(master: Master, relaxed: Relaxed, work: float, random: Random) -> Solut
         answer = master.optimise(answer.duals, np.inf, work / 40)
     if not residual.demand.any():
         return solution
+    if state.best and state.meter.seconds_left <= 0:
+        return None
     part, shapes = problem.part(residual.demand, residual.quota)
     rest = greedy(relax(part, state.meter))
     return None if rest is None else solution + lift(rest, shapes)

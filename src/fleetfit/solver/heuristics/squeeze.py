@@ -13,6 +13,7 @@ import numpy as np
 from fleetfit.solver.bounds.duals import Duals
 from fleetfit.solver.heuristics.fleets import search_fleets
 from fleetfit.solver.kernel import Squeezer
+from fleetfit.solver.params import SECOND
 from fleetfit.solver.problem import Column, Problem, Solution, lift, lower
 from fleetfit.solver.state import SearchState
 
@@ -85,7 +86,8 @@ def _fill(
     values *= (values / mean + 1e-9) ** 0.01  # of equal loads, small copies are the easier rest
     penalties = SPREAD_PENALTY * part.price[part.fits.argmax(axis=1)]
     squeezer = Squeezer(part, loads, random.getrandbits(30))
-    squeezer.squeeze(values, penalties, rates, HEAT * mean, WORK_PER_COPY * part.copies)
+    work = min(WORK_PER_COPY * part.copies, max(state.meter.seconds_left, 0) * SECOND / 10)
+    squeezer.squeeze(values, penalties, rates, HEAT * mean, int(work))
     state.meter.work += squeezer.work
     pairs = zip(loads, squeezer.patterns(), strict=True)
     return Counter((t, pattern) for (t, _), pattern in pairs if pattern)
