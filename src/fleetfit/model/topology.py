@@ -62,6 +62,7 @@ class Scaling(Struct, frozen=True, kw_only=True):
 
     least: int | None = None  # an autoscaler's range
     most: int | None = None
+    on: frozenset[str] = frozenset()  # "cpu" or "memory", where it follows use over the request
     # Extra copies in a rolling update: so many, plus this part of the copies, rounded up.
     surge: int = 0
     surge_percent: int = 25

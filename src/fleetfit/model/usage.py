@@ -1,9 +1,20 @@
-"""What a task of an earlier run asked for, and what it used."""
+"""What tasks and services asked for, and what they used."""
+
+from collections.abc import Iterable
+from itertools import chain
+from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
-from fleetfit.model.notes import Source
+from fleetfit.model.notes import Note, Source
 from fleetfit.model.resources import Resources
+from fleetfit.model.workload import Role, Workloads
+
+if TYPE_CHECKING:
+    import numpy as np
+    from numpy.typing import NDArray
+
+WINDOW_SECONDS = 14 * 86400
 
 
 class TaskRecord(Struct, frozen=True, kw_only=True, gc=False):
@@ -14,8 +25,11 @@ class TaskRecord(Struct, frozen=True, kw_only=True, gc=False):
     source: Source
     state: str = "COMPLETED"  # in its system's own word
     succeeded: bool = True
+    out_of_memory: bool = False
+    number: int = 0  # its place in the order of submission, where the file has another order
     after: tuple[str, ...] = ()
     nodes: int = 1
+    ranks: int = 1  # processes that its scheduler started for it, over all nodes
 
     requested: Resources = Resources()
     limit_seconds: int | None = None
@@ -23,3 +37,54 @@ class TaskRecord(Struct, frozen=True, kw_only=True, gc=False):
     seconds: int | None = None  # that it ran, rounded up
     used_cpu_millis: int | None = None  # on average
     peak_memory_bytes: int | None = None
+
+
+class Series(NamedTuple):
+    """Samples of one container in any of its copies, in no order."""
+
+    times: "NDArray[np.uint32]"  # Unix seconds
+    values: "NDArray[np.float32]"  # cores, or bytes
+
+
+class History(Struct, frozen=True, kw_only=True, eq=False):
+    """One container of a service over time, or all of one copy if `container` is None."""
+
+    workload: str  # `NAMESPACE/OWNER` in a cluster
+    container: str | None = None
+    role: Role = "main"
+    controller: str | None = None  # as in `Workload`
+    copies: int | None = None  # that run at the end, where that is known
+    source: Source | None = None
+
+    requested: Resources = Resources()
+    scales_on: frozenset[str] = frozenset()  # see `Scaling.on`
+
+    cpus: Series | None = None
+    memory: Series | None = None
+    killed_at_bytes: int | None = None  # the most that it had when killed for memory; 0 if unknown
+    advised: Resources | None = None  # by another tool, which kept the samples to itself
+
+
+class Usage(Struct, frozen=True, kw_only=True, eq=False):
+    """Measured use, as `load_usage` returns it."""
+
+    tasks: tuple[TaskRecord, ...] = ()  # the earliest first
+    histories: tuple[History, ...] = ()
+    repeated: Workloads = Workloads()  # the workloads that would run `tasks` again
+    assumptions: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Usage({len(self.tasks)} tasks, {len(self.histories)} histories)"
+
+    @classmethod
+    def joined(cls, parts: Iterable["Usage"]) -> "Usage":
+        """All of `parts`, in order."""
+        parts = list(parts)
+        return cls(
+            tasks=tuple(chain.from_iterable(part.tasks for part in parts)),
+            histories=tuple(chain.from_iterable(part.histories for part in parts)),
+            repeated=Workloads.joined(part.repeated for part in parts),
+            assumptions=tuple(chain.from_iterable(part.assumptions for part in parts)),
+            warnings=tuple(chain.from_iterable(part.warnings for part in parts)),
+        )

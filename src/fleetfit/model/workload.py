@@ -16,7 +16,10 @@ from fleetfit.model.serving import Footprint, Serving
 from fleetfit.model.topology import Scaling, Topology
 from fleetfit.model.units import MAX_COPIES
 
+QUALIFIER = "fleetfit.qualifier"  # a hint: the namespace, job or project that a workload is in
+
 Kind = Literal["task", "service"]
+Role = Literal["main", "sidecar", "init"]
 
 
 _NOTHING_NOTED = Noted((), (), ())
@@ -33,6 +36,22 @@ class Traits(Struct, frozen=True, kw_only=True):
     literal_gpu_names: bool = False  # see `Machine.literal_gpu_names`
     job: str | None = None  # all copies of all workloads with this key must run at the same time
     waits: bool = False  # for work that its file does not name, and so is not in `Workload.after`
+
+
+class Container(Struct, frozen=True, gc=False):
+    """One container of a pod, with its own CPUs and memory."""
+
+    name: str
+    role: Role
+    resources: Resources
+
+
+class Past(Struct, frozen=True, gc=False):
+    """What is known of a task that was read from the record of an earlier run."""
+
+    process: str
+    used_cpu_millis: int | None
+    peak_memory_bytes: int | None
 
 
 class Workload(Struct, frozen=True, kw_only=True):
@@ -81,6 +100,11 @@ class Workload(Struct, frozen=True, kw_only=True):
     outputs: tuple[Output, ...] = ()
     steps: tuple[Step, ...] = ()  # they follow `command`, if there is one
     scratch: tuple[str, ...] = ()  # folders that the steps share
+
+    # These three tie it to its measured use. `resources` counts the containers already.
+    containers: tuple[Container, ...] = ()  # in the order in which they start
+    controller: str | None = None  # the kind of object that makes its pods, such as Deployment
+    past: Past | None = None
 
     source: Source | None = None
     system: str = "fleetfit"  # the format that it was read from

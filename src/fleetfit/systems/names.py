@@ -10,9 +10,7 @@ from msgspec.structs import replace
 
 from fleetfit.explain import make_note
 from fleetfit.model.notes import Note
-from fleetfit.model.workload import Workload, Workloads
-
-QUALIFIER = "fleetfit.qualifier"  # a hint: the namespace, job or project that a workload is in
+from fleetfit.model.workload import QUALIFIER, Workload, Workloads
 
 
 def unique_names(workloads: Workloads) -> Workloads:

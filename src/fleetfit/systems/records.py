@@ -11,7 +11,7 @@ from fleetfit.model.notes import Source
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import MIB, WHOLE
 from fleetfit.model.usage import TaskRecord
-from fleetfit.model.workload import Workload, Workloads
+from fleetfit.model.workload import Past, Workload, Workloads
 from fleetfit.systems.writing import round_up
 
 
@@ -63,6 +63,7 @@ def _workload(record: TaskRecord, system: str, bytes_a_cpu: int) -> Workload:
             time_seconds=record.limit_seconds,
             duration_seconds=None if record.seconds is None else max(record.seconds, 1),
             after=record.after,
+            past=Past(record.process, record.used_cpu_millis, record.peak_memory_bytes),
             source=record.source,
             system=system,
         )

@@ -9,13 +9,12 @@ from fleetfit.model.machine import parse_arch
 from fleetfit.model.selectors import ARCH, INSTANCE_TYPE, OS, Requirement, Selector
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import quoted
-from fleetfit.model.workload import Traits, Workload
+from fleetfit.model.workload import QUALIFIER, Traits, Workload
 from fleetfit.systems.compose import vocabulary
 from fleetfit.systems.compose.merge import as_mapping
 from fleetfit.systems.compose.ports import read_ports
 from fleetfit.systems.compose.project import Project
 from fleetfit.systems.compose.resources import read_count, read_resources
-from fleetfit.systems.names import QUALIFIER
 from fleetfit.systems.notes import Notes
 from fleetfit.systems.reader import split_command
 from fleetfit.text.documents import Node

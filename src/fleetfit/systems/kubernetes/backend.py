@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from fleetfit.model.errors import BackendError
 from fleetfit.model.machine import Inventory
-from fleetfit.model.workload import Workload
+from fleetfit.model.workload import QUALIFIER, Workload
 from fleetfit.systems.backend import (
     GRACE_SECONDS,
     Attempt,
@@ -30,7 +30,6 @@ from fleetfit.systems.kubernetes.client import TIMEOUT_SECONDS, connect
 from fleetfit.systems.kubernetes.manifests import DEFAULT_NAMESPACE, SYSTEM
 from fleetfit.systems.kubernetes.nodes import live
 from fleetfit.systems.kubernetes.render import manifest
-from fleetfit.systems.names import QUALIFIER
 from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.rendering import account_for
 from fleetfit.systems.shell.staging import for_each_container

@@ -30,6 +30,7 @@ class Range(Struct, frozen=True):
     least: int
     most: int
     place: Node
+    on: frozenset[str] = frozenset()  # see `Scaling.on`
 
 
 class PodSet(Struct, frozen=True, kw_only=True):

@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from fleetfit.model.topology import HUGE_PAGES
 from fleetfit.model.units import KIB, WHOLE, quoted
+from fleetfit.model.workload import Role
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.systems.kubernetes.quantities import (
     CPU,
@@ -23,7 +24,6 @@ from fleetfit.systems.kubernetes.quantities import (
 from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
-Role = Literal["main", "sidecar", "init"]
 _SUSPICIOUS_MEMORY = 64 * KIB * WHOLE  # under this, the unit was forgotten or `m` meant `Mi`
 
 
@@ -98,6 +98,7 @@ class Container(NamedTuple):
 class Totals(NamedTuple):
     requests: Amounts
     limits: Amounts  # only those that bound the whole pod
+    containers: Sequence[Container] = ()
 
 
 def containers_of(spec: Node) -> Iterator[tuple[Role, Node]]:
@@ -128,7 +129,8 @@ def pod_totals(spec: Node, overhead: Node, notes: Notes, rules: LimitRange | Non
     extra = read_amounts(overhead)
     requests = added((requests, extra))
     limits = {name: amount + extra.get(name, 0) for name, amount in limits.items()}
-    return Totals(requests, {k: v for k, v in limits.items() if v >= requests.get(k, 0)})
+    limits = {name: amount for name, amount in limits.items() if amount >= requests.get(name, 0)}
+    return Totals(requests, limits, containers)
 
 
 def _stated(resources: Node, notes: Notes) -> Totals:
@@ -156,14 +158,14 @@ def _stated(resources: Node, notes: Notes) -> Totals:
 
 
 def _container(role: Role, node: Node, notes: Notes) -> Container:
-    requests, limits = _stated(node["resources"], notes)
+    requests, limits, _ = _stated(node["resources"], notes)
     return Container(role, node, limits | requests, limits)
 
 
 def _pod_level(resources: Node, containers: Sequence[Container], notes: Notes) -> Totals:
     if not resources:
         return Totals({}, {})
-    requests, limits = _stated(resources, notes)
+    requests, limits, _ = _stated(resources, notes)
     for resource in requests | limits:
         if resource not in (CPU, MEMORY) and not resource.startswith(HUGE_PAGES):
             message = "a pod's own resources are cpu, memory and huge pages; move"

@@ -1,6 +1,6 @@
 """One set of pods as a workload."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from fleetfit.market.slices import TIME_SLICES
@@ -8,7 +8,7 @@ from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
 from fleetfit.model.topology import HUGE_PAGES, POD_INTERFACES, VOLUMES, Claim, Topology
 from fleetfit.model.units import MAX_DEVICES, MAX_SECONDS
-from fleetfit.model.workload import Traits, Workload
+from fleetfit.model.workload import QUALIFIER, Container, Traits, Workload
 from fleetfit.systems.kubernetes import apart, exports
 from fleetfit.systems.kubernetes.claims import Claims
 from fleetfit.systems.kubernetes.kinds import PodSet
@@ -28,7 +28,6 @@ from fleetfit.systems.kubernetes.quantities import (
 from fleetfit.systems.kubernetes.scaling import scaling_of
 from fleetfit.systems.kubernetes.topology import Rules, pod_rules
 from fleetfit.systems.kubernetes.unmodelled import warn_of_pod
-from fleetfit.systems.names import QUALIFIER
 from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
@@ -101,6 +100,8 @@ def read_pods(
         scaling=scaling_of(manifest, pods),
         counted=tuple(counted.items()),
         **process._asdict(),
+        containers=tuple(_containers(totals)),
+        controller=None if pods.role else manifest.kind,
         source=place.source,
         system=SYSTEM,
         traits=Traits(clustered=True, job=_job_of(manifest, pods)),
@@ -126,7 +127,7 @@ def _runtime_class(spec: Node, admission: Admission, notes: Notes) -> Node:
 
 
 def _resources(totals: Totals, spec: Node, spot: bool, notes: Notes) -> Resources:
-    requests, limits = totals
+    requests, limits, _ = totals
     devices = []
     for resource, amount in requests.items():
         if not amount or not is_extended(resource):
@@ -150,6 +151,19 @@ def _resources(totals: Totals, spec: Node, spot: bool, notes: Notes) -> Resource
         devices=tuple(devices) or None,
         preemptible=spot or None,
     )
+
+
+def _containers(totals: Totals) -> Iterator[Container]:
+    for role, node, requests, stated in totals.containers:
+        limits = {key: most for key, most in stated.items() if most >= requests.get(key, 0)}
+        resources = node.build(
+            Resources,
+            cpu_millis=requests.get(CPU),
+            cpu_limit_millis=limits.get(CPU),
+            memory_bytes=_bytes(requests, MEMORY),
+            memory_limit_bytes=_bytes(limits, MEMORY),
+        )
+        yield Container(node["name"].text() or "", role, resources)
 
 
 def _bytes(amounts: Amounts, resource: str) -> int | None:

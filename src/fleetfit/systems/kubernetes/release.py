@@ -197,7 +197,22 @@ def _range(manifest: Manifest) -> Range:
     most = default_most if most is None else most
     if most is None or most < least:
         raise spec[most_key].error(f"an autoscaler needs this, and no less than {least_key}")
-    return Range(least, most, spec[most_key])
+    return Range(least, most, spec[most_key], frozenset(_utilizations(manifest)))
+
+
+def _utilizations(autoscaler: Manifest) -> Iterator[str]:
+    """The resources whose use it compares with the request. With no metric stated, that is CPU."""
+    spec = autoscaler.spec
+    for trigger in spec["triggers"]:
+        measure = trigger["metricType"].text() or trigger["metadata"]["type"].text()
+        if (name := trigger["type"].text()) in ("cpu", "memory") and measure != "AverageValue":
+            yield name
+    for metric in spec["metrics"]:
+        target = metric["resource"] or metric["containerResource"]
+        if target["target"]["averageUtilization"] or target["targetAverageUtilization"]:
+            yield target["name"].text() or ""
+    if autoscaler.kind == "HorizontalPodAutoscaler" and not spec["metrics"].value:
+        yield "cpu"
 
 
 def scaled(count: int, scales: Range, scale: str) -> tuple[int, str | None]:

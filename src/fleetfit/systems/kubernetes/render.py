@@ -22,7 +22,7 @@ from fleetfit.model.selectors import (
     require,
 )
 from fleetfit.model.topology import HUGE_PAGES
-from fleetfit.model.workload import HostPort, Workload
+from fleetfit.model.workload import QUALIFIER, HostPort, Workload
 from fleetfit.systems.features import PROGRAM, Feature, selector_feature
 from fleetfit.systems.kubernetes.gpu_affinity import gpu_affinity, vendor_of
 from fleetfit.systems.kubernetes.manifests import DEFAULT_NAMESPACE, SYSTEM
@@ -43,7 +43,6 @@ from fleetfit.systems.kubernetes.quantities import (
     resource_name,
     size_text,
 )
-from fleetfit.systems.names import QUALIFIER
 from fleetfit.systems.target import RenderNotes, RenderOptions
 from fleetfit.systems.writing import image_of, legal_names, stated, yaml_text
 

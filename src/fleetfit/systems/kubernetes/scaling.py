@@ -27,6 +27,7 @@ def scaling_of(manifest: Manifest, pods: PodSet) -> Scaling:
     return Scaling(
         least=pods.scales.least if pods.scales else None,
         most=pods.scales.most if pods.scales else None,
+        on=pods.scales.on if pods.scales else frozenset(),
         surge=surge,
         surge_percent=percent,
         runs_per_month=_runs_per_month(schedule) if schedule else None,

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from fractions import Fraction
 from functools import lru_cache
 
+from msgspec.structs import replace
+
 from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
@@ -18,7 +20,7 @@ from fleetfit.model.units import (
     quoted,
     within,
 )
-from fleetfit.model.usage import TaskRecord
+from fleetfit.model.usage import TaskRecord, Usage
 from fleetfit.model.workload import Workloads
 from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.records import repeated
@@ -27,6 +29,7 @@ from fleetfit.text.rows import Layout, Row, find_layout, rows
 
 _ONLY_IN_A_TRACE = frozenset(("task_id", "native_id", "realtime", "%cpu", "peak_rss"))
 _SUCCEEDED = ("COMPLETED", "CACHED")  # a cached task has the figures of the run that made it
+_KILLED = "137"  # the exit status after SIGKILL, which is how a task ends for lack of memory
 _NUMBER = r"([0-9]{1,20}(?:[.,][0-9]{1,20})?)"
 _SIZE = re.compile(rf"{_NUMBER}\s*(?:([kmgtp]?)i?b)?", re.IGNORECASE)
 _TIME_PART = re.compile(rf"{_NUMBER}\s*(ms|min|[dhms])\s*", re.IGNORECASE)
@@ -59,6 +62,20 @@ def records(file: SourceFile) -> list[TaskRecord]:
     return [_record(row) for row in rows(file, _layout(file))]
 
 
+def usage(file: SourceFile, since_seconds: int) -> Usage:
+    """Return the attempts in the order of submission, each with the most that its peak can be."""
+    attempts = [
+        replace(_record(row), peak_memory_bytes=row.parse(_size_at_most, "peak_rss", "rss"))
+        for row in rows(file, _layout(file))
+    ]
+    attempts.sort(key=lambda attempt: attempt.number)
+    if all(one.peak_memory_bytes is None and one.used_cpu_millis is None for one in attempts):
+        raise Invalid("has no peak_rss or %cpu of any task", Source(file.name))
+    done = any(attempt.succeeded for attempt in attempts)
+    again = read([file], ReadOptions()) if done else Workloads()
+    return Usage(tasks=tuple(attempts), repeated=again)
+
+
 def _layout(file: SourceFile) -> Layout:
     if (layout := find_layout(file, _is_header)) is None:
         raise Invalid(
@@ -72,12 +89,15 @@ def _record(row: Row) -> TaskRecord:
     name = row.text("name") or (f"{process} ({tag})" if process and tag else process)
     name = name or f"task {row.text('task_id', 'hash') or row.source.line}"
     state = (row.text("status") or ("NO STATUS" if "status" in row.cells else "COMPLETED")).upper()
+    number = row.text("task_id") or ""
     return TaskRecord(
         name=name,
         process=process or name.partition(" (")[0],
         source=row.source,
         state=state,
         succeeded=state in _SUCCEEDED,
+        out_of_memory=state not in (*_SUCCEEDED, "ABORTED") and row.text("exit") == _KILLED,
+        number=int(number) if number.isdecimal() and len(number) < 10 else 0,
         requested=Resources(
             cpu_millis=row.parse(_cpus, "cpus") or None,
             memory_bytes=row.parse(_size, "memory") or None,
@@ -112,6 +132,12 @@ def _size(text: str) -> int:
     return within(
         _decimal(match[1]) * 1024 ** " kmgtp".index((match[2] or " ").lower()), MAX_BYTES, text
     )
+
+
+def _size_at_most(text: str) -> int:
+    """A size with a unit was rounded to one decimal, so 1.2 GB may have been 1.249."""
+    match = _SIZE.fullmatch(text)
+    return _size(text) + (_size(f"0.05 {match[2]}b") if match and match[2] else 0)
 
 
 def _seconds(text: str) -> int:

@@ -8,8 +8,7 @@ from fleetfit.model.constraints import Affinity, Constraint, constraint
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import MAX_BYTES, MAX_DEVICES, MIB, WHOLE, parse_number, quoted
-from fleetfit.model.workload import Workload, Workloads
-from fleetfit.systems.names import QUALIFIER
+from fleetfit.model.workload import QUALIFIER, Workload, Workloads
 from fleetfit.systems.nomad.api import (
     SYSTEM,
     clock_note,

@@ -11,10 +11,9 @@ from fleetfit.model.machine import X86
 from fleetfit.model.selectors import Requirement, Selector, require
 from fleetfit.model.units import GB, MIB, WHOLE
 from fleetfit.model.values import bytes_text
-from fleetfit.model.workload import Workload
+from fleetfit.model.workload import QUALIFIER, Workload
 from fleetfit.systems.features import Feature, selector_feature
 from fleetfit.systems.features import Feature as F
-from fleetfit.systems.names import QUALIFIER
 from fleetfit.systems.nomad.api import DEFAULT_POOL, POOL, SYSTEM, clock_note, port_marks
 from fleetfit.systems.nomad.hcl.write import Raw, Setting, block, escape_template, quote
 from fleetfit.systems.nomad.placement import LABEL_OPERATORS, PORTABLE

@@ -10,7 +10,7 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import MAX_BYTES, MAX_SECONDS, MIB, WHOLE, parse_count, quoted, within
-from fleetfit.model.usage import TaskRecord
+from fleetfit.model.usage import TaskRecord, Usage
 from fleetfit.model.workload import Workloads
 from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.records import repeated
@@ -21,6 +21,7 @@ from fleetfit.text.rows import Row, find_layout, rows
 
 COMMAND = (
     "sacct -P -o JobID,JobName,State,Elapsed,NNodes,AllocCPUS,ReqMem,AllocTRES,TotalCPU,MaxRSS"
+    ",NTasks"
 )
 
 _IDS = ("jobid", "jobidraw")
@@ -42,6 +43,16 @@ def recognises(file: SourceFile) -> bool:
 
 def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:
     return Workloads.joined(repeated(records(file), file.name, "sacct") for file in files)
+
+
+def usage(file: SourceFile, since_seconds: int) -> Usage:
+    jobs = records(file)
+    if all(job.peak_memory_bytes is None and job.used_cpu_millis is None for job in jobs):
+        message = f"has no MaxRSS or TotalCPU of any step; save, without -X: {COMMAND}"
+        raise Invalid(message, Source(file.name))
+    done = any(job.succeeded for job in jobs)
+    again = repeated(jobs, file.name, "sacct") if done else Workloads()
+    return Usage(tasks=tuple(jobs), repeated=again)
 
 
 def records(file: SourceFile) -> list[TaskRecord]:
@@ -78,7 +89,7 @@ def _record(job: Row, *steps: Row) -> TaskRecord:
     seconds = job.parse(_seconds, "elapsed")
     seconds = job.parse(lambda text: parse_count(text, MAX_SECONDS), "elapsedraw") or seconds
     cpu_seconds = job.parse(_seconds, "totalcpu")
-    peaks = [peak for row in (job, *steps) if (peak := row.parse(_bytes, "maxrss")) is not None]
+    peaks = [peak for row in (job, *steps) if (peak := _peak(row, nodes)) is not None]
     memory = tres_row.parse(lambda text: _memory(text, nodes, cpus), "mem")
     memory = memory or job.parse(lambda text: _memory(text, nodes, cpus), "reqmem")
     process, number = job.text("jobname") or "job", job.text(*_IDS)
@@ -89,7 +100,9 @@ def _record(job: Row, *steps: Row) -> TaskRecord:
         source=job.source,
         state=state,
         succeeded=state in ("COMPLETED", "CD"),
+        out_of_memory=any(_is_starved(row) for row in (job, *steps)),
         nodes=nodes,
+        ranks=max(row.parse(_count, "ntasks") or nodes for row in (job, *steps)),
         requested=Resources(
             cpu_millis=round_up(cpus, nodes) * WHOLE if cpus else None,
             memory_bytes=memory or None,
@@ -102,6 +115,17 @@ def _record(job: Row, *steps: Row) -> TaskRecord:
         else None,
         peak_memory_bytes=max(peaks, default=None),
     )
+
+
+def _peak(step: Row, nodes: int) -> int | None:
+    """On one node. MaxRSS is that of the step's largest task, and a node may run several."""
+    largest = step.parse(_bytes, "maxrss")
+    tasks, nodes = step.parse(_count, "ntasks") or 1, step.parse(_count, "nnodes") or nodes
+    return largest and min(largest * round_up(tasks, nodes), MAX_BYTES)
+
+
+def _is_starved(row: Row) -> bool:
+    return (row.text("state") or "").upper().startswith(("OUT_OF_ME", "OOM"))
 
 
 def _tres(text: str) -> dict[str, str]:
