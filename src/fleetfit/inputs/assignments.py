@@ -3,12 +3,12 @@
 import re
 from collections import defaultdict
 from collections.abc import Sequence
-from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
 from msgspec.structs import asdict, replace
 
 from fleetfit.explain import make_note
+from fleetfit.inputs.globs import matching, unfolded
 from fleetfit.model.constraints import CARD, MEMORY, MODEL
 from fleetfit.model.devices import GPU, DeviceRequest
 from fleetfit.model.errors import Invalid
@@ -40,12 +40,14 @@ class _Assignment(NamedTuple):
 
 def assign(workloads: Workloads, texts: Sequence[str]) -> Workloads:
     """Of two assignments to one key the later wins; otherwise their order does not matter."""
+    parsed = list(map(_parse, texts))
+    workloads = unfolded(workloads, [change.glob for change in parsed])
     by_name = {workload.name: workload for workload in workloads}
     changes: dict[str, Values] = defaultdict(dict)
     assumptions, warnings = list(workloads.assumptions), list(workloads.warnings)
     # GPU counts go first, so that it is known which workloads a model or a size concerns.
-    for glob, key, value in sorted(map(_parse, texts), key=lambda change: change.key != "gpus"):
-        names = [name for name in by_name if name == glob or fnmatchcase(name, glob)]
+    for glob, key, value in sorted(parsed, key=lambda change: change.key != "gpus"):
+        names = matching(workloads, glob)
         if not names:
             advice = did_you_mean(glob, by_name) or "; `fleetfit show` lists the names"
             raise Invalid(f"--set: {quoted(glob)} matches no workload{advice}")

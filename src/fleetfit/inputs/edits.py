@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from fleetfit.explain import make_note
+from fleetfit.inputs.globs import matching, unfolded
 from fleetfit.inputs.models import with_model_needs
 from fleetfit.model.constraints import MEMORY, Constraint, parse_constraint
 from fleetfit.model.devices import GPU, DeviceRequest
@@ -83,12 +84,14 @@ def _noted(workloads: Workloads, items: Iterable[Workload], warnings: list[Note]
 
 def _skip(workloads: Workloads, globs: Sequence[str]) -> Workloads:
     """What could not be counted can be left out too, which makes the answer complete."""
+    workloads = unfolded(workloads, globs)
     names = [workload.name for workload in workloads]
     names += filter(None, map(missing_name, workloads.warnings))
     skipped: set[str] = set()
     warnings = []
     for glob in globs:
         matched = {name for name in names if name == glob or fnmatchcase(name, glob)}
+        matched.update(matching(workloads, glob))
         if not matched:
             warnings.append(
                 make_note("input.skip-matches-nothing", glob=glob, glob2=did_you_mean(glob, names))

@@ -105,6 +105,10 @@ class Workload(Struct, frozen=True, kw_only=True):
     containers: tuple[Container, ...] = ()  # in the order in which they start
     controller: str | None = None  # the kind of object that makes its pods, such as Deployment
     past: Past | None = None
+    # Where running pods were folded into it: their owner, which may have several workloads, and
+    # their own names.
+    owner: str | None = None
+    pods: tuple[str, ...] = ()
 
     source: Source | None = None
     system: str = "fleetfit"  # the format that it was read from
@@ -154,6 +158,13 @@ class Workload(Struct, frozen=True, kw_only=True):
     def host_ports(self) -> list["HostPort"]:
         ports = (mark for mark in self.avoids if isinstance(mark, HostPort))
         return sorted(ports, key=lambda port: (port.number, port.protocol))
+
+    def divisible(self) -> "Workload":
+        """The same, in a form whose copies stay apart when they are dealt to several workloads."""
+        if self.max_per_machine != 1:
+            return self
+        mark = {f"the one place for {self.name} of {self.hint(QUALIFIER)}"}
+        return replace(self, marks=self.marks | mark, avoids=self.avoids | mark)
 
     def hint(self, key: str) -> str | None:
         return next((value for name, value in self.hints if name == key), None)

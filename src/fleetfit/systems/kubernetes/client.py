@@ -4,16 +4,32 @@ A large cluster's list runs to tens of megabytes, so only the fields that bear o
 The trees that result have no lines.
 """
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any, TypedDict
+from functools import cache
+from types import GenericAlias
+from typing import Any, NamedTuple, TypedDict
 
 import msgspec
 
 from fleetfit.model.errors import BackendError, missing_extra
+from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, manifests
 from fleetfit.systems.reader import shown
+from fleetfit.text.documents import tree
 
 TIMEOUT_SECONDS = (10, 60)  # to connect, and between two reads; pass it as `_request_timeout`
+UNENDED = "status.phase!=Succeeded,status.phase!=Failed"
+_PAGE = 500
+_ON_MOVES = (
+    *("nodeSelector", "affinity", "tolerations", "topologySpreadConstraints", "os"),  # of a pod
+    *("schedulerName", "restartPolicy", "resourceClaims", "providerID", "type"),
+    *("selector", "minAvailable", "maxUnavailable"),  # of a budget
+    *("accessModes", "volumeName", "nodeAffinity", "local", "hostPath"),  # of a claim or a volume
+)
+_OF_VOLUMES = (
+    *("name", "persistentVolumeClaim", "hostPath", "emptyDir", "ephemeral"),
+    *("awsElasticBlockStore", "gcePersistentDisk", "azureDisk"),
+)
 
 
 @contextmanager
@@ -56,60 +72,76 @@ def _configuration(path: str) -> Any:
     return configuration
 
 
-class _Container(TypedDict, total=False):
-    resources: Any
-    ports: Any
-    restartPolicy: Any
+def _only(*keys: str, **inner: Any) -> Any:
+    """The type of a JSON object of which only these keys are decoded."""
+    fields = dict.fromkeys(keys, Any) | {key: kind | None for key, kind in inner.items()}
+    return TypedDict("object", fields, total=False)  # type: ignore[operator]
 
 
-class _Affinity(TypedDict, total=False):
-    podAntiAffinity: Any
+def _each(*keys: str, **inner: Any) -> Any:
+    return GenericAlias(list, _only(*keys, **inner))
 
 
-class _Spec(TypedDict, total=False):
-    unschedulable: Any
-    taints: Any
-    nodeName: Any
-    hostNetwork: Any
-    overhead: Any
-    resources: Any
-    affinity: _Affinity | None
-    containers: list[_Container] | None
-    initContainers: list[_Container] | None
+@cache
+def _object_type(marks: tuple[str, ...] | None) -> Any:
+    """What bears on room. With `marks`, also those annotations and all that bears on a move."""
+    containers = _each("name", "resources", "ports", "restartPolicy")
+    states = _each("name", "resources", "allocatedResources")
+    metadata = ["name", "namespace", "labels", "ownerReferences"]
+    spec = ["unschedulable", "taints", "nodeName", "hostNetwork", "overhead", "resources"]
+    status = ["phase", "capacity", "allocatable", "resize"]
+    in_metadata, in_spec = {}, {"affinity": _only("podAntiAffinity")}
+    if marks is not None:
+        metadata.append("deletionTimestamp")
+        spec += _ON_MOVES
+        status += ["disruptionsAllowed", "expectedPods"]
+        in_metadata, in_spec = {"annotations": _only(*marks)}, {"volumes": _each(*_OF_VOLUMES)}
+    return _only(
+        "kind",
+        metadata=_only(*metadata, **in_metadata),
+        spec=_only(*spec, containers=containers, initContainers=containers, **in_spec),
+        status=_only(
+            *status,
+            conditions=_each("type", "status", "reason"),
+            containerStatuses=states,
+            initContainerStatuses=states,
+        ),
+    )
 
 
-class _Condition(TypedDict, total=False):
-    type: Any
-    status: Any
+class _Listing(msgspec.Struct):
+    kind: Any = ""
+    metadata: dict[str, Any] | None = None
+    items: list[msgspec.Raw] | msgspec.UnsetType | None = msgspec.UNSET
 
 
-class _Status(TypedDict, total=False):
-    phase: Any
-    capacity: Any
-    allocatable: Any
-    conditions: list[_Condition] | None
-
-
-_Metadata = TypedDict(
-    "_Metadata",
-    {"name": Any, "namespace": Any, "labels": Any, "ownerReferences": Any, "continue": Any},
-    total=False,
-)
-
-
-class _Object(TypedDict, total=False):
-    kind: Any
-    metadata: _Metadata | None
-    spec: _Spec | None
-    status: _Status | None
-
-
-class Listing(_Object, total=False):
+class Page(NamedTuple):
     """A list of objects, or a single one."""
 
-    items: list[_Object] | None
+    objects: Iterator[Manifest]  # each is decoded when it is reached, so that memory holds few
+    next: str | None  # the token that asks for more
 
 
-def decode(text: str | bytes) -> Listing:
-    """Raises `ValueError` or `RecursionError` for what is not such JSON."""
-    return msgspec.json.decode(text, type=Listing)
+def decode(text: str | bytes, file: str, marks: tuple[str, ...] | None = None) -> Page:
+    """It, or its objects, raise `ValueError` or `RecursionError` for what is not such JSON."""
+    found = msgspec.json.decode(text, type=_Listing)
+    items = [text] if found.items is msgspec.UNSET else found.items or ()
+    decoder, implied_kind = msgspec.json.Decoder(_object_type(marks)), str(found.kind)
+    trees = (tree(decoder.decode(item), file) for item in items)
+    objects = manifests(trees, implied_kind.removesuffix("List"))
+    return Page(objects, (found.metadata or {}).get("continue"))
+
+
+def pages(
+    ask: Callable[..., Any], marks: tuple[str, ...] | None = None, **filters: str
+) -> Iterator[Manifest]:
+    """The client's own models are slow to build, so the JSON is read as a saved list is."""
+    while True:
+        reply = ask(
+            limit=_PAGE, _preload_content=False, _request_timeout=TIMEOUT_SECONDS, **filters
+        )
+        page = decode(reply.data, SYSTEM, marks)
+        yield from page.objects
+        if not page.next:
+            return
+        filters["_continue"] = page.next

@@ -27,6 +27,7 @@ from fleetfit.model.topology import HUGE_PAGES
 from fleetfit.model.units import MAX_DEVICES, MIB, WHOLE, plural, quoted
 from fleetfit.systems.kubernetes import apart
 from fleetfit.systems.kubernetes.exports import has_ended
+from fleetfit.systems.kubernetes.folding import PASSING_LABELS, as_scheduled
 from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, text_mapping
 from fleetfit.systems.kubernetes.pod_requests import pod_totals
 from fleetfit.systems.kubernetes.quantities import (
@@ -45,8 +46,6 @@ from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
 SAVE = "kubectl get nodes,pods -A -o json"
-# Controllers put these on their pods, and each value is one pod's or one revision's.
-_PASSING_LABELS = ("-hash", "-generation", "-uid", "/pod-name", "-index")
 
 _MODEL_LABELS = {
     "nvidia": (
@@ -81,7 +80,7 @@ def inventory(
         if manifest.kind == "Node":
             nodes.append(manifest)
         elif manifest.kind == "Pod" and not empty:
-            with _naming(manifest):
+            with naming(manifest):
                 running.add(manifest)
     if not (nodes or live):
         raise Invalid(f"it lists no node; save the output of `{SAVE}`", Source(source))
@@ -90,8 +89,8 @@ def inventory(
     machines: dict[str, Machine] = {}
     warned = defaultdict(list)
     for node in nodes:
-        with _naming(node):
-            if reason := _why_unusable(node):
+        with naming(node):
+            if reason := why_unusable(node):
                 warned[f"left out as {reason}"].append(node.name)
                 continue
             if node.name in machines:
@@ -126,7 +125,7 @@ def _assumptions(
 
 
 @contextmanager
-def _naming(manifest: Manifest) -> Iterator[None]:
+def naming(manifest: Manifest) -> Iterator[None]:
     """JSON dumps give no lines, so an error names its object."""
     try:
         yield
@@ -148,7 +147,7 @@ class _Running:
         self.listed += 1
         if has_ended(manifest):
             return
-        spec, unheard = manifest.spec, Notes()
+        spec, unheard = as_scheduled(manifest).spec, Notes()
         node = spec["nodeName"].text()
         if not node:
             self.waiting += 1
@@ -157,7 +156,7 @@ class _Running:
         rounded = {key: n if key == CPU else whole(n) * WHOLE for key, n in requests.items()}
         labels = text_mapping(manifest.node["metadata"]["labels"])
         pod = apart.with_anti_affinity(apart.Pod(manifest.namespace, labels), spec, unheard)
-        lasting = {key: value for key, value in labels.items() if not key.endswith(_PASSING_LABELS)}
+        lasting = {key: value for key, value in labels.items() if not key.endswith(PASSING_LABELS)}
         ports = apart.host_ports(spec)
         home = self.tenants[node]
         home.busy |= (manifest.owner or ("",))[0] not in ("DaemonSet", "Node")
@@ -174,7 +173,7 @@ class _Running:
                 self.homes[position].marks.add(mark)
 
 
-def _why_unusable(node: Manifest) -> str | None:
+def why_unusable(node: Manifest) -> str | None:
     if node.spec["unschedulable"].flag():
         return "cordoned"
     for condition in node.node["status"]["conditions"]:
@@ -186,6 +185,11 @@ def _why_unusable(node: Manifest) -> str | None:
 
 def _is_true(status: Node) -> bool:
     return (status.text() or "").lower() == "true"
+
+
+def empty_machine(node: Manifest) -> Machine:
+    """All that is allocatable on a node."""
+    return _machine(node, _Tenants())
 
 
 def _machine(node: Manifest, tenants: _Tenants) -> Machine:

@@ -2,13 +2,17 @@
 
 from collections.abc import Sequence
 
+from fleetfit.systems.kubernetes.folding import Brood, Broods, as_scheduled
 from fleetfit.systems.kubernetes.kinds import KINDS
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.systems.notes import Notes
 
 
 def without_repeats(objects: Sequence[Manifest], notes: Notes) -> list[Manifest]:
-    """Leave out what another of the objects made, and all but one pod of each DaemonSet."""
+    """Leave out what another of the objects made, and all but one pod of each DaemonSet.
+
+    The other pods that have an owner are folded into it.
+    """
     makers = {(m.namespace, m.kind, m.name) for m in objects if m.kind in KINDS}
     kept, repeats = [], []
     for manifest in objects:
@@ -21,7 +25,22 @@ def without_repeats(objects: Sequence[Manifest], notes: Notes) -> list[Manifest]
             makers.add((manifest.namespace, "DaemonSet", name))
     if repeats:
         notes.assume(repeats[0].node, "kubernetes.counted-once", count=len(repeats))
-    return kept
+    return _folded(kept, notes)
+
+
+def _folded(objects: Sequence[Manifest], notes: Notes) -> list[Manifest]:
+    broods, places = Broods(), dict[Brood | int, Manifest]()
+    for position, manifest in enumerate(objects):
+        if manifest.kind != "Pod" or has_ended(manifest):
+            places[position] = manifest
+        elif (manifest.owner or ("Node",))[0] in ("DaemonSet", "Node"):
+            places[position] = as_scheduled(manifest)
+        else:
+            places.setdefault(broods.add(manifest), manifest)
+    if folded := broods.folded(objects):
+        pods, first = sum(len(brood.names) for brood in folded), next(iter(folded)).first
+        notes.assume(first.node, "audit.folded", pods=pods, workloads=len(folded))
+    return [folded[place] if isinstance(place, Brood) else m for place, m in places.items()]
 
 
 def _is_among(made: Manifest, owner: tuple[str, str], makers: set[tuple[str, str, str]]) -> bool:

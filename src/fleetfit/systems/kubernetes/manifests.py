@@ -16,6 +16,9 @@ class Manifest(Struct, frozen=True, dict=True):
 
     kind: str
     node: Node
+    # Of an object that stands for running pods: the name of their owner, and their own names.
+    stands_for: str | None = None
+    pods: tuple[str, ...] = ()
 
     @cached_property
     def name(self) -> str:

@@ -102,6 +102,8 @@ def read_pods(
         **process._asdict(),
         containers=tuple(_containers(totals)),
         controller=None if pods.role else manifest.kind,
+        owner=manifest.stands_for,
+        pods=manifest.pods,
         source=place.source,
         system=SYSTEM,
         traits=Traits(clustered=True, job=_job_of(manifest, pods)),
