@@ -15,14 +15,17 @@ import resource
 import time
 from collections import Counter
 from concurrent.futures import ProcessPoolExecutor
+from itertools import product
 from multiprocessing import get_context
 from pathlib import Path
 from statistics import fmean, median, pstdev
 from typing import NamedTuple
+from unittest.mock import patch
 
 import numpy as np
 
 from fleetfit import place
+from fleetfit.answers.place import usability
 from fleetfit.answers.place.results import Layout
 from fleetfit.model.devices import DeviceRequest, device_group
 from fleetfit.model.machine import Machine
@@ -39,6 +42,8 @@ PUBLISHED = {
     "cpu250": (91.45, 93.41),
 }
 FIRST_SEED = 42
+TUNING_LISTS, TUNING_SEED = ("default", "gpushare100"), 1
+CONSTANTS = {"IMPATIENCE": (0.005, 0.02, 0.08), "TOGETHER": (0, 0.12, 0.3), "LEAN": (0.6, 0.8, 1)}
 ORDERS = "given", "best"
 
 
@@ -180,6 +185,15 @@ def measure(traces: Path, name: str, seeds: int, policy: str, scale: int = 1) ->
         return [job.result() for job in jobs]
 
 
+def tune(traces: Path) -> None:
+    """Try each mix of the policy's constants on two lists, with a seed that is not reported."""
+    header(*CONSTANTS, "Mean of the two lists")
+    for values in product(*CONSTANTS.values()):
+        with patch.multiple(usability, **dict(zip(CONSTANTS, values, strict=True))):
+            runs = [run(traces, name, TUNING_SEED, "given", 1) for name in TUNING_LISTS]
+        row(*values, f"{fmean(one.percent for one in runs):.2f}")
+
+
 def row(*cells: object) -> None:
     print(f"| {' | '.join(map(str, cells))} |", flush=True)
 
@@ -204,7 +218,11 @@ def main() -> None:
     parser.add_argument("--traces", type=Path, default=Path("../shared/traces"))
     parser.add_argument("--seeds", type=int, default=3, help="the paper has 10")
     parser.add_argument("--scale", type=int, default=10, help="of the scaling run; 1 skips it")
+    parser.add_argument("--tune", action="store_true", help="compare settings of the constants")
     arguments = parser.parse_args()
+    if arguments.tune:
+        tune(arguments.traces)
+        return
 
     print(f"GPUs allocated in %: mean ± deviation of {arguments.seeds} seeds.\n")
     published = "Best fit, published", "FGD, published"

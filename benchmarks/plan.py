@@ -1,6 +1,6 @@
 """`fleetfit plan` as a whole process with default settings, beside three baselines.
 
-    python -m benchmarks.plan [--traces FOLDER] [--seeds 5] [WORKLOAD...]
+    python -m benchmarks.plan [--traces FOLDER] [--seeds 5] [--cpsat-python PYTHON] [WORKLOAD...]
 
 Without --traces, the generated workloads run on the built-in catalog. The folder holds
 aws-us-east-1.csv, openb_pod_list_default.csv.gz and vmp-instances.json.gz: see docs/benchmarks.md.
@@ -11,40 +11,57 @@ import csv
 import json
 import tempfile
 from collections import Counter
+from math import inf
 from pathlib import Path
+from random import Random
 from typing import NamedTuple
+from unittest.mock import patch
+
+import yaml
 
 import fleetfit
 from benchmarks import plan_baselines as baselines
 from benchmarks.measure import FLEETFIT, measure, verdict
 from benchmarks.plan_workloads import (
     GENERATED,
-    TRACED,
     Demand,
     demand_of,
+    deployments,
     packing_instances,
     write_demand,
+    write_used_nodes,
 )
+from fleetfit.solver.problem import Problem
+from fleetfit.solver.race import race
 
-TARGETS = {  # gap in percent, seconds
+FIRST_SEED = 1001  # the solver was tuned on seeds below 200
+# A name is a workload, then any rules. Each has the gap in percent and the seconds to aim at.
+TARGETS = {
+    "deployments-500": (0.5, 3),
+    "deployments-5000": (0.5, 10),
     "sample-20": (0, 1),
-    "sample-100": (0.5, 3),
+    "sample-100": (0.35, 1.5),
     "sample-500": (0.5, 3),
-    "trace": (0.2, 10),
+    "trace": (0.1, 2),
     "trace-vram": (0.2, 10),
-    "trace-shares": (2, 20),
+    "trace-shares": (0.5, 5),
     "services": (0.25, 2),
     "distinct": (0.25, 2),
     "million-copies": (0.5, 20),
     "50000-shapes": (0.5, 20),
+    "sample-500 max-types=2": (1.5, inf),
+    "sample-500 max-types=4": (1.5, inf),
+    "deployments-500 max-types=3": (1.5, inf),
+    "sample-500 uniform": (1.5, inf),
+    "trace-shares used-nodes": (3, inf),
 }
-MOST_MEGABYTES = 1000
 PODS = {"services": 110}
 
 
 class Result(NamedTuple):
     answer: dict
     seconds: float
+    cpu_seconds: float
     megabytes: float
 
     @property
@@ -56,11 +73,9 @@ class Result(NamedTuple):
         return sum(machine["count"] for machine in self.answer["machines"])
 
 
-def planned(work: Path, catalog: Path, *flags: str) -> Result:
-    used = measure(
-        FLEETFIT, "plan", work, "--catalog", catalog, "--overhead=none", "--json", *flags
-    )
-    return Result(json.loads(used.output), used.seconds, used.megabytes)
+def planned(*arguments: object) -> Result:
+    used = measure(FLEETFIT, "plan", *arguments, "--scheduler=exact", "--json")
+    return Result(json.loads(used.output), used.seconds, used.cpu_seconds, used.megabytes)
 
 
 def verify(result: Result, demand: Demand, pods: int | None) -> None:
@@ -102,45 +117,71 @@ def price_list(traces: Path | None, pods: int | None, path: Path) -> Path:
     return path
 
 
-def fleets(names: list[str], seeds: int, traces: Path | None, folder: Path) -> None:
-    print("| Workload | Copies / shapes | Gap | Seconds | MB | Target | USD an hour ", end="")
-    print("| A machine a job | Best single type | Assignment MIP |\n|---" + "|--:" * 9 + "|")
+def question(name: str, seed: int, traces: Path | None, folder: Path) -> tuple[list, Demand | None]:
+    """The command's arguments, and the jobs where they are plain shapes."""
+    workload, _, rule = name.partition(" ")
+    flags = [f"--{rule}"] if "=" in rule else []
+    if workload.startswith("deployments"):
+        manifests = deployments(Random(seed), int(workload.partition("-")[2]))
+        (folder / "work.yaml").write_text(yaml.dump_all(manifests, Dumper=yaml.CSafeDumper))
+        return [folder / "work.yaml", *flags], None
+    if rule == "uniform":
+        flags = ["--set", "job-*[02468].uniform=true"]
+    elif rule == "used-nodes":
+        flags = ["--nodes", write_used_nodes(Random(seed), traces, folder / "nodes.json")]
+    demand = demand_of(workload, seed, traces)
+    catalog = price_list(traces, PODS.get(workload), folder / "prices.csv")
+    work = write_demand(demand, folder / "work.csv")
+    return [work, "--catalog", catalog, "--overhead=none", *flags], demand
+
+
+def problem_of(work: Path, catalog: Path | None) -> Problem:
+    """What the solver is given, so that CP-SAT has the same shapes and the same few types."""
+    prices, options = fleetfit.load_catalog(), fleetfit.Options()
+    if catalog:
+        prices, options = fleetfit.load_catalog(catalog), fleetfit.Options(overhead="none")
+    with patch("fleetfit.answers.plan.planning.race", wraps=race) as raced:
+        hasty = fleetfit.Search(effort=1e-6)
+        fleetfit.plan(fleetfit.read(work), prices, options, search=hasty, scheduler="exact")
+    return raced.call_args.args[0][0].problem
+
+
+def fleets(names: list[str], given: argparse.Namespace, folder: Path) -> None:
+    print(
+        "| Workload | Gap | Seconds | Of CPU | MB | Target | USD an hour | A machine a job ", end=""
+    )
+    print("| Best single type | CP-SAT |\n|---" + "|--:" * 9 + "|")
     for name in names:
-        catalog = price_list(traces, PODS.get(name), folder / "prices.csv")
-        demands = [demand_of(name, seed, traces) for seed in range(1, seeds + 1)]
-        results = [planned(write_demand(d, folder / "work.csv"), catalog) for d in demands]
-        for result, demand in zip(results, demands, strict=True):
-            verify(result, demand, PODS.get(name))
-        gap, seconds, megabytes = (
+        results = []
+        for seed in reversed(range(FIRST_SEED, FIRST_SEED + given.seeds)):
+            arguments, demand = question(name, seed, given.traces, folder)
+            results.append(first := planned(*arguments))
+            if demand:
+                verify(first, demand, PODS.get(name))
+        gap, seconds, cpu_seconds, megabytes = (
             max(getattr(result, what) for result in results)
-            for what in ("gap", "seconds", "megabytes")
+            for what in ("gap", "seconds", "cpu_seconds", "megabytes")
         )
         most_gap, most_seconds = TARGETS[name]
-        met = gap <= most_gap and seconds <= most_seconds and megabytes <= MOST_MEGABYTES
-        cost, market = results[0].answer["cost_per_hour"], baselines.market(demands[0], catalog)
-        slots = results[0].machines * 5 // 4 + 2
-        others = (
-            baselines.machine_for_each_job(market),
-            baselines.best_single_type(market),
-            baselines.assignment_program(market, slots, most_seconds),
-        )
-        cells = (
-            name,
-            f"{demands[0].total():,} / {len(demands[0]):,}",
-            f"{gap:.2f}%",
-            f"{seconds:.1f}",
-            f"{megabytes:.0f}",
-            f"{most_gap}% in {most_seconds} s: {verdict(met)}",
-            f"{cost:,.2f}",
-            *(x if isinstance(x, str) else f"{round(x / cost - 1, 3) + 0:+.1%}" for x in others),
-        )
-        print(f"| {' | '.join(cells)} |", flush=True)
+        cost, others = first.answer["cost_per_hour"], ["", "", ""]
+        if demand and " " not in name:
+            market = baselines.market(demand, arguments[2])
+            plain = baselines.machine_for_each_job(market), baselines.best_single_type(market)
+            others[:2] = (f"{other / cost - 1:+.1%}" for other in plain)
+        if given.cpsat_python and " " not in name:
+            problem = problem_of(arguments[0], arguments[2] if demand else None)
+            slots = first.machines * 5 // 4 + 2
+            others[2] = baselines.cp_sat(problem, slots, 10 * first.seconds, given.cpsat_python)
+        figures = f"{gap:.2f}% | {seconds:.1f} | {cpu_seconds:.1f} | {megabytes:.0f}"
+        met = verdict(gap <= most_gap and seconds <= most_seconds)
+        print(f"| {name} | {figures} | {met} | {cost:,.2f} | {' | '.join(others)} |", flush=True)
 
 
 def packings(traces: Path, folder: Path) -> None:
     print("\n| Instance | Best known | Machines | Bound | Seconds |\n|---|--:|--:|--:|--:|")
     for name, known, demand, catalog in packing_instances(traces, folder):
-        result = planned(write_demand(demand, folder / "work.csv"), catalog, "--solve-time", "30")
+        work = write_demand(demand, folder / "work.csv")
+        result = planned(work, "--catalog", catalog, "--overhead=none", "--solve-time=30")
         verify(result, demand, None)
         figures = f"{result.machines} | {result.answer['lower_bound_per_hour']:.0f}"
         print(f"| {name} | {known} | {figures} | {result.seconds:.1f} |", flush=True)
@@ -151,13 +192,15 @@ def main() -> None:
     parser.add_argument("workloads", nargs="*", help=f"of {', '.join(TARGETS)} and vmp")
     parser.add_argument("--traces", type=Path)
     parser.add_argument("--seeds", type=int, default=5)
+    parser.add_argument("--cpsat-python", help="one that has OR-Tools; without it, none is run")
     given = parser.parse_args()
-    known = [*TRACED, *GENERATED, "vmp"] if given.traces else list(GENERATED)
+    generated = [name for name in TARGETS if name.startswith(("deployments", *GENERATED))]
+    known = [*TARGETS, "vmp"] if given.traces else generated
     names = given.workloads or known
     if not set(names) <= set(known):
         parser.error(f"choose from {', '.join(known)}; the others need --traces")
     with tempfile.TemporaryDirectory() as folder:
-        fleets([name for name in names if name != "vmp"], given.seeds, given.traces, Path(folder))
+        fleets([name for name in names if name != "vmp"], given, Path(folder))
         if "vmp" in names:
             packings(given.traces, Path(folder))
 

@@ -1,19 +1,19 @@
-"""Three plain ways to choose a fleet. Each takes a share of a GPU as a whole one."""
+"""Other ways to choose a fleet. The two plain ones take a share of a GPU as a whole one."""
 
 import csv
-import multiprocessing
+import json
+import subprocess
 from math import inf
 from pathlib import Path
 from typing import NamedTuple
 
-import highspy
 import numpy as np
 
 from benchmarks.plan_workloads import Demand
 from fleetfit.model.units import parse_size
+from fleetfit.solver.problem import Problem
 
-MAX_VARIABLES = 2_000_000
-_GRACE_SECONDS = 5  # HiGHS does not look at the clock in every phase
+MAX_VARIABLES = 200_000
 
 
 class Market(NamedTuple):
@@ -24,8 +24,6 @@ class Market(NamedTuple):
     room: np.ndarray  # type x dimension
     price: np.ndarray
     fits: np.ndarray  # shape x type
-    card_needed: np.ndarray
-    card_size: np.ndarray
 
 
 def market(demand: Demand, catalog: Path) -> Market:
@@ -53,9 +51,7 @@ def market(demand: Demand, catalog: Path) -> Market:
     )
     fits = (needs[:, None] <= types).all(axis=2)
     copies = np.array(list(demand.values()))
-    return Market(
-        needs[:, :4], copies, types[:, :4], np.array(prices), fits, needs[:, 4], types[:, 4]
-    )
+    return Market(needs[:, :4], copies, types[:, :4], np.array(prices), fits)
 
 
 def machine_for_each_job(m: Market) -> float:
@@ -87,47 +83,14 @@ def _first_fit_decreasing(m: Market, size: np.ndarray) -> int:
     return free.shape[1]
 
 
-def assignment_program(m: Market, slots: int, seconds: float) -> float | str:
-    """The best cost that HiGHS finds for the textbook program, or why there is none."""
-    if slots * sum(m.fits.shape) > MAX_VARIABLES:
+def cp_sat(problem: Problem, slots: int, seconds: float, python: str) -> str:
+    """The cost and the bound that CP-SAT reaches, in USD an hour, or why it was not asked."""
+    if problem.pieces.any() or problem.has_choices or problem.owned.any():
+        return "not modelled"
+    if slots * sum(problem.fits.shape) > MAX_VARIABLES:
         return "too large"
-    with multiprocessing.get_context("spawn").Pool(1) as pool:
-        try:
-            cost = pool.apply_async(_assign, (m, slots, seconds)).get(seconds + _GRACE_SECONDS)
-        except multiprocessing.TimeoutError:
-            cost = inf
-    return cost if cost < inf else "none found"
-
-
-def _assign(m: Market, slots: int, seconds: float) -> float:
-    """Each slot takes at most one type, and a whole number of copies of each shape."""
-    shapes, types = m.fits.shape
-    # One slot's rows: each resource, each size of card, and one type. Shapes come before types.
-    sizes = [
-        ((m.card_needed >= size) * m.needs[:, 2], (m.card_size >= size) * m.room[:, 2])
-        for size in np.unique(m.card_needed[m.card_needed > 0])
-    ]
-    room = np.minimum(m.room, m.copies @ m.needs)
-    block = np.array(
-        [
-            np.append(takes, -gives)
-            for takes, gives in (*zip(m.needs.T, room.T, strict=True), *sizes)
-        ]
-        + [np.append(np.zeros(shapes), np.ones(types))]
-    )
-    highs = highspy.Highs()
-    highs.setOptionValue("output_flag", False)
-    highs.setOptionValue("time_limit", seconds)
-    width = shapes + types
-    every = np.arange(slots * width, dtype=np.int32)
-    highs.addVars(len(every), 0.0 * every, np.tile(np.append(m.copies, np.ones(types)), slots))
-    highs.changeColsCost(len(every), every, np.tile(np.append(np.zeros(shapes), m.price), slots))
-    highs.changeColsIntegrality(len(every), every, np.ones(len(every), dtype=np.uint8))
-    for slot in range(slots):
-        for number, row in enumerate(block):
-            at = np.flatnonzero(row)
-            highs.addRow(-inf, float(number == len(block) - 1), len(at), at + slot * width, row[at])
-    for shape, copies in enumerate(m.copies):
-        highs.addRow(copies, copies, slots, every[shape::width].copy(), np.ones(slots))
-    highs.run()
-    return highs.getInfo().objective_function_value if highs.getSolution().value_valid else inf
+    names = "weights", "demand", "capacity", "price", "most"
+    given = {name: getattr(problem, name).tolist() for name in names}
+    # OR-Tools has its own HiGHS, which cannot share a process with highspy.
+    command = [python, "-m", "benchmarks.plan_cpsat", str(slots), str(seconds)]
+    return subprocess.check_output(command, input=json.dumps(given), text=True).strip()

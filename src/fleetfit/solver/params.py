@@ -29,7 +29,7 @@ class Params(NamedTuple):
     narrow: int = 300  # if there are no more shapes or types than this
     few_types: int = 4  # and so are larger ones, of at most so many types
     most_pattern_shapes: int = 2000  # beyond this the master program is too slow
-    crowded_copies: int = 30  # on a machine, beyond which patterns add little to volumes
+    crowded_copies: int = 40  # on the mean copy's machine; beyond it, patterns add little
     few_shapes: int = 60  # up to here patterns are cheap, however crowded the machines
     first_round: float = 0.05  # of work, and each later round gets `round_growth` times more
     round_growth: int = 3

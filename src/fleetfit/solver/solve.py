@@ -79,7 +79,7 @@ def _improve(state: SearchState, first: Duals) -> Duals:
         machines = state.best.total() if state.best else 1
         if _suits_listing(state, machines):
             search_fleets(state, [first, duals], work)
-        if not state.done and _suits_patterns(state.problem, machines):
+        if not state.done and _suits_patterns(state):
             patterns = patterns or Patterns(state, duals, random)
             patterns.round(work)
             duals = patterns.duals
@@ -97,8 +97,12 @@ def _suits_listing(state: SearchState, machines: int) -> bool:
     return few and not state.spent and (not state.closed or problem.copies <= PARAMS.tie_copies)
 
 
-def _suits_patterns(problem: Problem, machines: int) -> bool:
-    shapes, roomy = len(problem.demand), problem.copies <= PARAMS.crowded_copies * machines
+def _suits_patterns(state: SearchState) -> bool:
+    shapes, sizes = len(state.problem.demand), [(1, 1)]
+    if state.best:
+        sizes = [(sum(n for _, n in held), count) for (_, held), count in state.best.items()]
+    company = sum(size * size * count for size, count in sizes) / state.problem.copies
+    roomy = company <= PARAMS.crowded_copies
     return shapes <= PARAMS.most_pattern_shapes and (roomy or shapes <= PARAMS.few_shapes)
 
 

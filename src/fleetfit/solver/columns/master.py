@@ -161,7 +161,9 @@ class Master:
         found: list[Column] = []
         self._calls += 1
         for t in np.flatnonzero(self.counts.most > 0).tolist():
-            spare = min(effort, SECOND * self.state.meter.seconds_left) - 2 * self.knapsack.work
+            if (seconds := self.state.meter.seconds_left) <= 0:
+                return [], Duals(shape_duals, type_duals, -np.inf)
+            spare = min(effort - 2 * self.knapsack.work, SECOND * seconds / 4)
             allowed = int(min(max(QUICK_NODES, spare / 16), nodes))
             # A hard type that keeps yielding nothing is searched ever more seldom.
             resting = nodes == QUICK_NODES and t not in in_use and self._calls % self._rest[t] > 0
