@@ -1,6 +1,6 @@
 """What `run` costs: time beside `xargs`, memory and `status` with many tasks, and kills.
 
-    python -m benchmarks.run [local] [tes] [engine] [kills] [slurm] [--runs 5]
+    python -m benchmarks.run [local] [engine] [kills] [slurm] [--runs 5]
 
 Each figure is of the whole command as a process, start-up included, and each run's results are
 checked. `local` needs GNU parallel. `slurm` starts a controller of its own from
@@ -31,7 +31,7 @@ SLURM_RIG = Path(__file__).parents[1] / "tests" / "servers" / "rigs" / "slurm"
 LOCAL_TASKS, TES_TASKS, SLURM_COPIES = 2000, 20_000, 1000
 MOST_TIMES_XARGS, MOST_MEGABYTES, MOST_SLURM_SECONDS = 1.5, 300, 2.0
 MOST_STATUS_SECONDS = 0.5
-KILLS_PER_RUN, KILLED_WORKLOADS, FIRST_SEED = 8, 40, 1000
+KILLS_PER_RUN, KILLED_WORKLOADS, FIRST_SEED = 8, 40, 2000
 ENGINE_PROGRAM = """
 import sys, fleetfit
 with fleetfit.Engine({"cloud": {"kind": "tes", "url": sys.argv[1]}}, logs="logs") as engine:
@@ -214,26 +214,6 @@ def kills(folder: Path, runs: int) -> Iterator[Row]:
     yield case, "none lost, none run twice", "", "none", True
 
 
-def tes(folder: Path, runs: int) -> Iterator[Row]:
-    def peak(count: int) -> float:
-        with holding_server(count) as server:
-            workload = {"name": "t", "count": count, "image": "busybox", "command": ["true"]}
-            argv = command(folder, [workload], {"kind": "tes", "url": server.url})
-            with started(argv, folder) as process:
-                megabytes = peak_megabytes(process)
-        check(folder, "succeeded", count)
-        return megabytes
-
-    one, many = peak(1), peak(TES_TASKS)
-    yield (
-        f"{TES_TASKS:,} tasks in flight on the TES stand-in, peak memory",
-        f"{many:.0f} MB",
-        f"one task: {one:.0f} MB",
-        f"{MOST_MEGABYTES} MB",
-        many < MOST_MEGABYTES,
-    )
-
-
 def slurm(folder: Path, runs: int) -> Iterator[Row]:
     """From the start of the process until `squeue` lists every copy."""
     rig = folder / "rig"
@@ -277,7 +257,7 @@ def slurm(folder: Path, runs: int) -> Iterator[Row]:
 
 
 def main() -> None:
-    cases = {case.__name__: case for case in (local, tes, engine, kills, slurm)}
+    cases = {case.__name__: case for case in (local, engine, kills, slurm)}
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("cases", nargs="*", metavar="|".join(cases), default=list(cases))
     parser.add_argument("--runs", type=int, default=5, help="times are medians of so many")

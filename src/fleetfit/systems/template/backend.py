@@ -140,7 +140,9 @@ class Monitored(Templates):
             fields = await self.host.ask(script)
             for attempt, status, ending in zip(part, fields, fields[len(part) :], strict=False):
                 if now := receipts.ending(ending) or self._state(attempt, status == "0", ending):
-                    news[attempt] = now
+                    # The signal may reach the task before its wrapper, which then notes no stop.
+                    was_stopped = now.state == "succeeded" and attempt in self.stopped
+                    news[attempt] = Status("canceled", now.exit_code) if was_stopped else now
         # Were a lost one alive after all, a retry would run beside it.
         await self.cancel(
             [a for a, now in news.items() if now.state == "lost" and self.lines.wraps]
@@ -149,9 +151,12 @@ class Monitored(Templates):
 
     async def cancel(self, attempts: Sequence[Attempt]) -> None:
         for part in parts(attempts):
-            script = "".join(f"{self.lines.kill(a)} {QUIET}; field $?\n" for a in part)
-            statuses = await self.host.ask(script)
-            self.stopped.update(a for a, s in zip(part, statuses, strict=True) if s == "0")
+            script = receipts.read_endings([self.host.path(a.stem) for a in part])
+            script += "".join(f"{self.lines.kill(a)} {QUIET}; field $?\n" for a in part)
+            fields = await self.host.ask(script)
+            for attempt, before, status in zip(part, fields, fields[len(part) :], strict=False):
+                if status == "0" and not receipts.ending(before):
+                    self.stopped.add(attempt)
 
     async def release(self, attempts: Sequence[Attempt]) -> None:
         if self.lines.wraps:  # the scripts hold environment values
