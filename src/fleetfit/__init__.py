@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from fleetfit.answers.place.placing import place
     from fleetfit.answers.plan.planning import plan
     from fleetfit.answers.schedule.scheduling import schedule
+    from fleetfit.answers.size.sizing import size
     from fleetfit.catalogs.loading import load_catalog
     from fleetfit.engine.blocking import run
     from fleetfit.engine.engine import Engine, Handle
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
     from fleetfit.engine.results import Event, Run, TaskResult
     from fleetfit.engine.running import run_async
     from fleetfit.engine.task import Task
+    from fleetfit.engine.usage import load_usage
     from fleetfit.inputs.inventory import load_nodes
     from fleetfit.inputs.reading import read
     from fleetfit.model.errors import BackendError, FleetfitError, Invalid, NoFit, NotConfigured
@@ -49,6 +51,7 @@ __all__ = [
     "cancel",
     "load_catalog",
     "load_nodes",
+    "load_usage",
     "logs",
     "pick",
     "place",
@@ -58,6 +61,7 @@ __all__ = [
     "run",
     "run_async",
     "schedule",
+    "size",
     "status",
 ]
 
@@ -79,6 +83,8 @@ _HOMES = {
     "answers.place.placing": "place",
     "answers.plan.planning": "plan",
     "answers.schedule.scheduling": "schedule",
+    "answers.size.sizing": "size",
+    "engine.usage": "load_usage",
     "solver.params": "Search",
     "model.errors": "BackendError FleetfitError Invalid NoFit NotConfigured",
     "inputs.inventory": "load_nodes",

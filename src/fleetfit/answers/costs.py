@@ -50,8 +50,13 @@ def split(fleet: Fleet) -> Split:
     return Split(dict(costs.most_common()), overhead, fleet.cost_nanos - overhead - costs.total())
 
 
+def host_weight(cpu_millis: int, memory_bytes: int) -> int:
+    """CPUs and memory as one figure, in the ratio of their usual prices."""
+    return cpu_millis * _PER_CPU_MILLI + memory_bytes * _PER_BYTE
+
+
 def _host_weight(machine: Machine) -> int:
-    return machine.cpu_millis * _PER_CPU_MILLI + machine.memory_bytes * _PER_BYTE or 1
+    return host_weight(machine.cpu_millis, machine.memory_bytes) or 1
 
 
 def _rate_without_devices(offers: Sequence[Machine], like: Machine) -> float:

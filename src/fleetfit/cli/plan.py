@@ -15,6 +15,7 @@ from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import Flags, Parsed, command
 from fleetfit.cli.progress import search_line
 from fleetfit.cli.settings import CommandLineOnly
+from fleetfit.cli.usage import USAGE, Sized
 from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.options import FAILURES, SCHEDULERS, Limits, Operation, Options
@@ -92,6 +93,7 @@ LIMITS = Flags(
     CLUSTER,
     LIMITS,
     pricing.TERMS,
+    USAGE,
     flags.INPUT,
     flags.CATALOG,
     flags.SIZING,
@@ -114,6 +116,7 @@ def plan(
     operation: Operation,
     limits: Limits,
     terms: answer.Terms,
+    sized: Sized,
     read: flags.Read,
     load_catalog: flags.LoadCatalog,
     options: Options,
@@ -127,7 +130,7 @@ def plan(
     pricing.one_view(markdown=markdown, to=to)
     saved = saved_plan(open_source(old).text, old) if old else None
     question = Question(
-        workloads=read(*files),
+        workloads=sized(read(*files)),
         catalog=load_catalog(),
         options=options,
         nodes=None if nodes is None else flags.load_nodes(nodes, empty, read),

@@ -7,6 +7,7 @@ from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import Flags, Parsed, command
 from fleetfit.cli.plan import LIMITS
 from fleetfit.cli.settings import CommandLineOnly
+from fleetfit.cli.usage import USAGE, Sized
 from fleetfit.model.errors import Invalid
 from fleetfit.model.options import Limits, Options
 from fleetfit.model.units import MAX_SECONDS, parse_count, parse_duration, parse_number, quoted
@@ -65,6 +66,7 @@ RENTING = Flags(
         Limits,
         [option for option in LIMITS.options if option.name != "min_machines"],
     ),
+    USAGE,
     flags.INPUT,
     flags.CATALOG,
     flags.SIZING,
@@ -83,6 +85,7 @@ def schedule(
     strict: bool,
     renting: dict[str, int],
     limits: Limits,
+    sized: Sized,
     read: flags.Read,
     load_catalog: flags.LoadCatalog,
     options: Options,
@@ -99,7 +102,7 @@ def schedule(
     pricing.one_view(json=as_json, markdown=markdown)
     pricing.one_view(markdown=markdown, to=to)
     found = scheduling.schedule(
-        read(*files),
+        sized(read(*files), retries=True),
         load_catalog(),
         options,
         deadline_seconds=deadline,

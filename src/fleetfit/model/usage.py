@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from itertools import chain
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from msgspec import Struct
 
@@ -43,7 +43,7 @@ class Series(NamedTuple):
     """Samples of one container in any of its copies, in no order."""
 
     times: "NDArray[np.uint32]"  # Unix seconds
-    values: "NDArray[np.float32]"  # cores, or bytes
+    values: "NDArray[np.floating[Any]]"  # cores, or bytes
 
 
 class History(Struct, frozen=True, kw_only=True, eq=False):

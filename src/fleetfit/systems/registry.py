@@ -63,6 +63,20 @@ FLEET_TARGETS = {
 # Each module has render(schedule: Schedule) -> Rendering.
 POOL_TARGETS = {"aws-batch": "aws_batch.render"}
 
+# Files of measured use. Each module has
+#   recognises(file: SourceFile) -> bool
+#   usage(file: SourceFile, since_seconds: int) -> Usage
+USAGE_READERS = ("nextflow.read", "slurm.accounting", "native.usage", "krr.usage")
+
+# Each module has render(sizing: Sizing) -> Rendering.
+SIZE_TARGETS = {
+    "nextflow": "nextflow.sizes",
+    "kubernetes": "kubernetes.sizes",
+    "compose": "compose.sizes",
+    "sbatch": "slurm.sizes",
+    "fleetfit": "native.sizes",
+}
+
 # See `fleetfit.systems.backend` for what each module has.
 BACKENDS = {
     "local": "local.backend",

@@ -48,13 +48,13 @@ def find_header(file: SourceFile) -> Header | None:
             continue
         for separator in [mark for mark in separators if mark in line] or separators[0]:
             cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True))
-            columns, units = zip(*map(_column, cells), strict=True)
+            columns, units = zip(*map(column_and_unit, cells), strict=True)
             if "name" in columns and (len(set(columns) - {""}) > 1 or by_name or number == 1):
                 return Header(number, separator, columns, units)
     return None
 
 
-def _column(cell: str) -> tuple[str, str]:
+def column_and_unit(cell: str) -> tuple[str, str]:
     if _FOR_PEOPLE.match(cell.strip()):
         return REMARK, ""
     match = _WITH_UNIT.fullmatch(cell.strip())

@@ -49,8 +49,8 @@ def _service(workload: Workload, options: RenderOptions, notes: RenderNotes) -> 
 
 def _deploy(workload: Workload, notes: RenderNotes) -> dict[str, Any]:
     resources = workload.resources
-    reserved = _amounts(resources.cpu_millis, resources.memory_bytes)
-    limited = _amounts(docker.cpu_limit_millis(workload), docker.memory_limit_bytes(workload))
+    reserved = amounts(resources.cpu_millis, resources.memory_bytes)
+    limited = amounts(docker.cpu_limit_millis(workload), docker.memory_limit_bytes(workload))
     reserved |= stated({"devices": _gpus(workload, notes)})
     where = {
         "constraints": docker.constraints(workload, notes),
@@ -67,7 +67,7 @@ def _deploy(workload: Workload, notes: RenderNotes) -> dict[str, Any]:
     )
 
 
-def _amounts(cpu_millis: int | None, memory_bytes: int | None) -> dict[str, Any]:
+def amounts(cpu_millis: int | None, memory_bytes: int | None) -> dict[str, Any]:
     return stated(
         {
             "cpus": format_millis(cpu_millis) if cpu_millis else None,

@@ -1,0 +1,1 @@
+"""What to ask for, from measured use, and what that saves."""

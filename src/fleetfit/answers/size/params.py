@@ -1,0 +1,36 @@
+"""The constants of the sizing rules. docs/size.md states the rules in words."""
+
+from msgspec import Struct
+
+from fleetfit.model.units import MIB
+
+
+class Tuning(Struct, frozen=True, kw_only=True):
+    """The margins were chosen on the part of the data that benchmarks/size.py names."""
+
+    # Services
+    cpu_quantile: float = 0.95
+    cpu_margin: float = 1.10
+    memory_margin: float = 1.15  # on the peak
+    kill_margin: float = 1.25  # on what a killed container or task had
+    least_cpu_millis: int = 10
+    least_memory_bytes: int = 32 * MIB
+    least_seconds: int = 23 * 3600  # of history: one day, less the gaps at its ends
+    least_samples: int = 12
+
+    # Tasks
+    peak_margin: float = 0.01  # each peak counts this much larger, and `doubt` over their number
+    doubt: float = 0.30
+    most_retried: float = 0.02  # of all tasks seen
+    least_task_bytes: int = 128 * MIB
+    task_cpu_quantile: float = 0.90  # of the time that tasks ran
+    cpu_slack: float = 1.10  # a task that used 1.1 CPUs asks for one
+    limit_margin: int = 2  # a time limit, over the longest task
+    least_limit_seconds: int = 600
+
+    learning_share: float = 2 / 3  # of the data, in a backtest
+    few_share: float = 0.8  # of the saving, that the few changes should bring
+    most_few: int = 5
+
+
+TUNING = Tuning()

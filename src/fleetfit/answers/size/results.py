@@ -1,0 +1,138 @@
+"""What `size` returns."""
+
+from collections.abc import Iterable
+from typing import Literal
+
+from msgspec import Struct
+
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.notes import Note
+from fleetfit.model.resources import Resources
+from fleetfit.model.usage import History
+from fleetfit.model.workload import Kind, Workload, Workloads
+
+Change = Literal["killed", "raised", "set", "lowered", "kept"]
+
+
+class Size(Struct, frozen=True, kw_only=True, eq=False):
+    """What one container of a service, or each task of one process, should ask for."""
+
+    workload: str
+    container: str | None = None  # None for all of one copy
+    kind: Kind
+    cpu_millis: int | None  # None where nothing was requested, and nothing can be said
+    memory_bytes: int | None  # for a task, at its first attempt
+    requested: Resources
+    samples: int  # moments of a service, or tasks
+    peak_memory_bytes: int | None = None
+    killed: bool = False  # for memory, and it still asks for too little
+    kept: frozenset[str] = frozenset()  # "cpu" and "memory", where the rule was not applied
+
+    history: History | None = None  # of a service
+
+    duration_seconds: int | None = None  # of a task, on average
+    limit_seconds: int | None = None  # a time limit that leaves room
+    retried: int = 0  # of the tasks seen, those that would outgrow `memory_bytes`
+    peaks: tuple[int, ...] = ()  # of those tasks, the earliest first
+
+    def __repr__(self) -> str:
+        return f"Size({self.name!r}, {self.cpu_millis} millicores, {self.memory_bytes} bytes)"
+
+    @property
+    def name(self) -> str:
+        return f"{self.workload} ({self.container})" if self.container else self.workload
+
+    @property
+    def change(self) -> Change:
+        """The most urgent thing that happens to it."""
+        old = self.requested
+        pairs = (old.cpu_need, self.cpu_millis), (old.memory_need, self.memory_bytes)
+        if self.killed:
+            return "killed"
+        if any(was and now and now > was for was, now in pairs):
+            return "raised"
+        if any(now and not was for was, now in pairs):
+            return "set"
+        return "kept" if all(was == now for was, now in pairs) else "lowered"
+
+    @property
+    def stated(self) -> Resources:
+        """What to write: the new requests, and each old limit that has to rise with them."""
+        cpus = None if "cpu" in self.kept else self.cpu_millis
+        memory = None if "memory" in self.kept else self.memory_bytes
+
+        def limit(old: int | None, request: int | None) -> int | None:
+            return request if old and request and request > old else None
+
+        return Resources(
+            cpu_millis=cpus,
+            cpu_limit_millis=limit(self.requested.cpu_limit_millis, cpus),
+            memory_bytes=memory,
+            memory_limit_bytes=limit(self.requested.memory_limit_bytes, memory),
+        )
+
+
+class ServiceTest(Struct, frozen=True, kw_only=True):
+    """How requests that were learnt from the earlier samples fare on the later ones."""
+
+    containers: int
+    too_small: tuple[str, ...]  # those whose memory outgrew its request
+    memory_over_peak: float  # all requests over all true peaks
+    cpu_over_mean: float  # all requests over all mean use
+    cpu_short_share: float  # of the time, in which use was above the request
+
+
+class TaskTest(Struct, frozen=True, kw_only=True):
+    """How requests that were learnt from each process's earlier tasks fare on its later ones."""
+
+    tasks: int
+    retried: int
+    held_over_peak: float  # memory-hours, failed attempts included, over those at the true peaks
+    asked_over_peak: float | None  # the same under the old requests
+
+
+class Cost(Struct, frozen=True):
+    """Of a fleet for an hour, or of a schedule for one run."""
+
+    nanos: int
+    machines: dict[str, int]  # how many of each type
+
+
+class Prices(Struct, frozen=True, kw_only=True):
+    """The bill at the old requests and at the new."""
+
+    before: Cost | None  # None where the old requests are not known, or fit nowhere
+    after: Cost
+    few: tuple[str, ...] = ()  # the workloads that bring most of the saving
+    with_few: Cost | None = None  # with only these lowered, and all that rises raised
+    deadline_seconds: int | None = None  # by which each schedule ends; None for fleets
+    catalog: Catalog
+
+
+class Sizing(Struct, frozen=True, kw_only=True, eq=False):
+    """New requests, the most urgent first, with their backtest and their price."""
+
+    sizes: tuple[Size, ...]
+    service_test: ServiceTest | None = None  # None where there is too little to test on
+    task_test: TaskTest | None = None
+    prices: Prices | None = None
+    workloads: Workloads | None = None  # those that were given, as they were
+    assumptions: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
+
+    def __repr__(self) -> str:
+        return f"Sizing({len(self.sizes)} sizes)"
+
+    def apply(
+        self, workloads: Workload | Iterable[Workload], *, retries: bool = False
+    ) -> Workloads:
+        """Return `workloads` with these sizes in place of their requests.
+
+        Args:
+            workloads: As `read` returns them. One that was not measured stays as it is.
+            retries: For `schedule`. A task of a trace that would outgrow its memory comes once
+                for each attempt, and not only at the size that holds it.
+        """
+        from fleetfit.answers.size.applying import resized
+
+        return resized(Workloads.of(workloads), self.sizes, retries=retries).bound_to_notes()

@@ -1,0 +1,113 @@
+"""The rule for a service's container, and its backtest."""
+
+from collections.abc import Iterable
+from math import ceil
+
+import numpy as np
+
+from fleetfit.answers.size.params import TUNING
+from fleetfit.answers.size.results import ServiceTest, Size
+from fleetfit.explain import make_note
+from fleetfit.model.notes import Note
+from fleetfit.model.units import MIB, WHOLE
+from fleetfit.model.usage import History, Series
+
+
+def cpu_request(cpus: Series) -> int:
+    usual = float(np.quantile(cpus.values, TUNING.cpu_quantile))
+    return max(ceil(round(usual * TUNING.cpu_margin * WHOLE, 2)), TUNING.least_cpu_millis)
+
+
+def memory_request(memory: Series) -> int:
+    return max(int(_peak(memory) * TUNING.memory_margin) // MIB * MIB, TUNING.least_memory_bytes)
+
+
+def size_service(history: History) -> tuple[Size, list[Note]]:
+    """Return the container's size, and a warning for each request that the rule left alone."""
+    old, advised = history.requested, history.advised
+    cpus = cpu_request(history.cpus) if history.cpus and _is_enough(history.cpus) else None
+    memory = None
+    if history.memory and _is_enough(history.memory):
+        memory = memory_request(history.memory)
+    if advised:
+        cpus, memory = advised.cpu_millis, advised.memory_bytes
+    new = {"cpu": cpus, "memory": memory}
+    peak = _peak(history.memory) if history.memory else None
+
+    notes = []
+    name = f"{history.workload} ({history.container})" if history.container else history.workload
+    for resource in sorted(history.scales_on & new.keys()):
+        new[resource] = None
+        notes.append(make_note(f"size.scales-on-{resource}", name))
+    if lacking := {resource for resource, x in new.items() if x is None} - history.scales_on:
+        what = " and ".join(sorted(lacking)).replace("cpu", "CPU")
+        notes.append(make_note("size.not-advised" if advised else "size.short", name, what=what))
+
+    # A day of history is needed to lower memory, but one sample or one kill can raise it.
+    if "memory" in lacking and history.memory and 0 < (old.memory_need or 0) < (peak or 0):
+        new["memory"] = memory_request(history.memory)
+    killed = False
+    if history.killed_at_bytes is not None:
+        had = history.killed_at_bytes or max(old.memory_limit_bytes or 0, old.memory_need or 0)
+        least = ceil((had or peak or 0) * TUNING.kill_margin / MIB) * MIB
+        killed = least > (old.memory_need or 0)
+        if killed or new["memory"]:
+            new["memory"] = max(least, memory or 0, new["memory"] or 0)
+    return Size(
+        workload=history.workload,
+        container=history.container,
+        kind="service",
+        cpu_millis=new["cpu"] or old.cpu_need,
+        memory_bytes=new["memory"] or old.memory_need,
+        requested=old,
+        samples=max((len(x.times) for x in (history.cpus, history.memory) if x), default=0),
+        peak_memory_bytes=peak,
+        killed=killed,
+        kept=frozenset(resource for resource, amount in new.items() if not amount),
+        history=history,
+    ), notes
+
+
+def backtest(sizes: Iterable[Size]) -> ServiceTest | None:
+    """Apply the rule to the earlier part of each history, and hold it against the rest."""
+    too_small, rows = [], []
+    for size in sizes:
+        if not (size.history and size.history.cpus and size.history.memory):
+            continue
+        cpus, memory = size.history.cpus, size.history.memory
+        cut = int(memory.times.min()) + _span(memory) * TUNING.learning_share
+        (seen_cpus, cpus), (seen_memory, memory) = _split(cpus, cut), _split(memory, cut)
+        if all(map(_is_enough, (seen_cpus, seen_memory))) and len(cpus.times) and len(memory.times):
+            cores, held = cpu_request(seen_cpus) / WHOLE, memory_request(seen_memory)
+            too_small += [size.name] * (held < _peak(memory))
+            rows.append(
+                (held, _peak(memory), cores, cpus.values.mean(), (cpus.values > cores).mean())
+            )
+    if not rows:
+        return None
+    reserved, peak, asked, used, short = map(float, np.mean(rows, axis=0))
+    return ServiceTest(
+        containers=len(rows),
+        too_small=tuple(too_small),
+        memory_over_peak=reserved / max(peak, 1),
+        cpu_over_mean=asked / max(used, 1 / WHOLE),
+        cpu_short_share=short,
+    )
+
+
+def _peak(memory: Series) -> int:
+    return int(memory.values.max())
+
+
+def _span(series: Series) -> int:
+    return int(series.times.max()) - int(series.times.min())
+
+
+def _is_enough(series: Series) -> bool:
+    return len(series.times) >= TUNING.least_samples and _span(series) >= TUNING.least_seconds
+
+
+def _split(series: Series, moment: float) -> tuple[Series, Series]:
+    early = series.times <= int(moment)
+    times, values = series
+    return Series(times[early], values[early]), Series(times[~early], values[~early])

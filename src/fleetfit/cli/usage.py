@@ -1,0 +1,53 @@
+"""`--usage`, for any command that prices workloads.
+
+USAGE    sized: Sized    sized(workloads) gives them at their measured sizes, or as they are
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+from click import Option
+
+from fleetfit.cli.command import Flags, Parsed
+from fleetfit.cli.settings import CommandLineOnly
+from fleetfit.model.units import parse_duration
+from fleetfit.model.usage import WINDOW_SECONDS
+from fleetfit.model.workload import Workloads
+
+SINCE = Option(
+    ["--since", "since_seconds"],
+    type=Parsed(parse_duration, "TIME"),
+    default=WINDOW_SECONDS,
+    help="How far back samples go. Default: 14d.",
+)
+
+
+class Sized(NamedTuple):
+    sources: Sequence[str]
+    since_seconds: int
+
+    def __call__(self, workloads: Workloads, *, retries: bool = False) -> Workloads:
+        """See `Sizing.apply` for `retries`."""
+        if not self.sources:
+            return workloads
+        from fleetfit.answers.size.sizing import resize
+        from fleetfit.engine.usage import load_usage
+
+        usage = load_usage(*self.sources, since_seconds=self.since_seconds)
+        return resize(workloads, usage, retries=retries)
+
+
+USAGE = Flags(
+    "Measured use",
+    "sized",
+    Sized,
+    [
+        CommandLineOnly(
+            ["--usage", "sources"],
+            multiple=True,
+            metavar="USAGE",
+            help="Price the sizes that `fleetfit size` gives, not the requests. Repeatable.",
+        ),
+        SINCE,
+    ],
+)

@@ -1,0 +1,39 @@
+"""New requests as an override file."""
+
+from typing import Any
+
+from fleetfit.answers.size.applying import by_workload
+from fleetfit.answers.size.linking import own_name, owners
+from fleetfit.answers.size.results import Size, Sizing
+from fleetfit.explain import make_note
+from fleetfit.systems.compose.render import amounts
+from fleetfit.systems.target import Rendering
+from fleetfit.systems.writing import stated, yaml_text
+
+
+def render(sizing: Sizing) -> Rendering:
+    grouped = by_workload(sizing.sizes)
+    files = owners(sizing.workloads or (), grouped)
+    services, notes = {}, []
+    for name, (size, *others) in sorted(grouped.items()):
+        if sizing.workloads is not None and name not in files:
+            notes.append(make_note("size.not-in-override", name))
+        elif others or own_name(name) in services:
+            notes.append(make_note("size.not-one-service", name))
+        elif size.change != "kept":
+            services[own_name(name)] = _service(size)
+    return Rendering(yaml_text({"services": services}), warnings=tuple(notes))
+
+
+def _service(size: Size) -> dict[str, Any]:
+    """Compose refuses a short key and its twin under `deploy` if they differ, so both are set."""
+    new = size.stated
+    reservations = amounts(new.cpu_millis, new.memory_bytes)
+    limits = amounts(new.cpu_limit_millis, new.memory_limit_bytes)
+    short = {
+        "cpus": limits.get("cpus"),
+        "mem_limit": limits.get("memory"),
+        "mem_reservation": reservations.get("memory"),
+    }
+    resources = stated({"reservations": reservations, "limits": limits})
+    return {**stated(short), "deploy": {"resources": resources}}

@@ -1,0 +1,1 @@
+"""Robusta KRR: the requests that it advises."""

@@ -1,0 +1,93 @@
+"""New requests as strategic merge patches, one for each controller."""
+
+from typing import Any
+
+from fleetfit.answers.size.applying import by_workload
+from fleetfit.answers.size.linking import owners
+from fleetfit.answers.size.results import Size, Sizing
+from fleetfit.explain import make_note
+from fleetfit.model.notes import Note
+from fleetfit.model.workload import QUALIFIER, Workload
+from fleetfit.systems.kubernetes.quantities import cpu_text, size_text
+from fleetfit.systems.target import Rendering
+from fleetfit.systems.writing import stated, yaml_text
+
+_TEMPLATE = ("spec", "template", "spec")
+_CONTROLLERS = {
+    **dict.fromkeys(
+        ("Deployment", "StatefulSet", "DaemonSet", "ReplicaSet"), ("apps/v1", _TEMPLATE)
+    ),
+    "ReplicationController": ("v1", _TEMPLATE),
+    "CronJob": ("batch/v1", ("spec", "jobTemplate", *_TEMPLATE)),
+}
+# Without the files, these are taken for containers that a webhook adds. A patch that named one
+# would add a container with no image.
+_INJECTED = ("istio-proxy", "linkerd-proxy", "daprd", "vault-agent", "consul-dataplane")
+
+
+def render(sizing: Sizing) -> Rendering:
+    grouped = by_workload(size for size in sizing.sizes if size.change != "kept")
+    files = owners(sizing.workloads or (), by_workload(sizing.sizes))
+    patches: list[dict[str, Any]] = []
+    notes: list[Note] = []
+    for name, sizes in sorted(grouped.items()):
+        owner, histories = files.get(name), [size.history for size in sizes if size.history]
+        kind = owner.controller if owner else next((h.controller for h in histories), None)
+        if sizing.workloads is not None and owner is None:
+            notes.append(make_note("size.not-in-override", name))
+        elif kind is None or not all(size.container for size in sizes):
+            notes.append(make_note("size.no-controller", name))
+        elif kind not in _CONTROLLERS:
+            notes.append(make_note("size.immutable", name, controller=kind))
+        elif spec := _pod_spec(sizes, owner, notes):
+            version, path = _CONTROLLERS[kind]
+            for key in reversed(path):
+                spec = {key: spec}
+            metadata = _metadata(name, owner)
+            patches.append({"apiVersion": version, "kind": kind, "metadata": metadata, **spec})
+    return Rendering(yaml_text(*patches), warnings=tuple(notes))
+
+
+def _metadata(measured: str, owner: Workload | None) -> dict[str, str]:
+    namespace, _, name = measured.rpartition("/")
+    if not namespace and owner and owner.hint(QUALIFIER) != "default":
+        namespace = owner.hint(QUALIFIER) or ""
+    return stated({"name": name, "namespace": namespace})
+
+
+def _pod_spec(sizes: list[Size], owner: Workload | None, notes: list[Note]) -> dict[str, Any]:
+    spec: dict[str, Any] = {}
+    for size in sizes:
+        history, new = size.history, size.stated
+        if owner is None:
+            is_own = size.container not in _INJECTED
+        else:
+            is_own = any(container.name == size.container for container in owner.containers)
+        if not is_own:
+            notes.append(make_note("size.not-own", size.name))
+            continue
+        if not owner and history and history.copies == 0 and history.controller != "CronJob":
+            notes.append(make_note("size.gone", size.name))
+            continue
+        if _leaves_guaranteed(size):
+            notes.append(make_note("size.burstable", size.workload))
+        resources = {
+            "requests": _amounts(new.cpu_millis, new.memory_bytes),
+            "limits": _amounts(new.cpu_limit_millis, new.memory_limit_bytes),
+        }
+        key = "initContainers" if history and history.role != "main" else "containers"
+        spec.setdefault(key, []).append({"name": size.container, "resources": stated(resources)})
+    return spec
+
+
+def _leaves_guaranteed(size: Size) -> bool:
+    old = size.requested
+    cpus, memory = old.cpu_limit_millis, old.memory_limit_bytes
+    if not (cpus and memory) or (cpus, memory) != (old.cpu_need, old.memory_need):
+        return False
+    return (size.cpu_millis or 0) < cpus or (size.memory_bytes or 0) < memory
+
+
+def _amounts(cpu_millis: int | None, memory_bytes: int | None) -> dict[str, str]:
+    cpus, memory = cpu_millis and cpu_text(cpu_millis), memory_bytes and size_text(memory_bytes)
+    return stated({"cpu": cpus, "memory": memory})

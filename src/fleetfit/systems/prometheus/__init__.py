@@ -1,0 +1,1 @@
+"""Prometheus: measured use from the metrics of cAdvisor and kube-state-metrics."""

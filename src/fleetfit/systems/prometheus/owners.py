@@ -1,0 +1,139 @@
+"""What kube-state-metrics knows of pods: their owners, requests, autoscalers and kills."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from typing import NamedTuple
+
+from fleetfit.model.resources import Resources
+from fleetfit.model.units import MAX_BYTES, MAX_CPU_MILLIS, WHOLE
+from fleetfit.systems.prometheus.client import SCOPE, Client, Labels, Steps
+
+DAY = 86400
+KEYS = "namespace, pod, container"
+_RANDOM = "[bcdfghjklmnpqrstvwxz2456789]"  # Kubernetes makes up names without vowels
+# How controllers name their pods.
+_NAMES = (
+    ("CronJob", re.compile(r"(.+)-[0-9]{8}(?<=-[23].{7})-[a-z0-9]{5}")),  # minutes since 1970
+    (
+        "Deployment",
+        re.compile(rf"(.+)-(?:{_RANDOM}{{6,10}}|(?=[a-z]*[0-9])\w{{8,10}})-[a-z0-9]{{5}}"),
+    ),
+    ("StatefulSet", re.compile(r"(.+)-[0-9]{1,4}")),
+    ("DaemonSet", re.compile(rf"(.+)-{_RANDOM}{{5}}")),
+)
+
+
+class Key(NamedTuple):
+    """One container of one pod, through all its restarts."""
+
+    namespace: str
+    pod: str
+    container: str
+
+    @classmethod
+    def of(cls, labels: Labels) -> "Key":
+        return cls(*(labels.get(name, "") for name in cls._fields))
+
+
+class Owner(NamedTuple):
+    namespace: str
+    kind: str
+    name: str
+
+
+class State:
+    """One cluster over a window of time. Without kube-state-metrics, it knows only names."""
+
+    def __init__(self, client: Client, start: int, end: int) -> None:
+        self._client, self._start, self._end = client, start, end
+        self._owners: dict[Owner, Owner] = {}
+        for kind, label in (("Pod", "pod"), ("ReplicaSet", "replicaset"), ("Job", "job_name")):
+            for row in self._labels(f"kube_{kind.lower()}_owner"):
+                own = Owner(row["namespace"], kind, row[label])
+                is_owned = row["owner_kind"] not in ("", "<none>", "Node")
+                parent = Owner(own.namespace, row["owner_kind"], row["owner_name"])
+                if row["owner_is_controller"] != "false":
+                    self._owners[own] = parent if is_owned else own
+        self.knows_owners = bool(self._owners)
+
+    def _labels(self, selector: str) -> Iterable[Labels]:
+        rows = self._client.labels(selector, self._start, self._end)
+        return (defaultdict(str, row) for row in rows)
+
+    def owner(self, key: Key) -> Owner:
+        """The controller at the top, or the pod itself."""
+        owner = self._owners.get(Owner(key.namespace, "Pod", key.pod))
+        if owner and (owner in self._owners or owner.kind not in ("ReplicaSet", "Job")):
+            return self._owners.get(owner, owner)
+        if owner and owner.kind == "ReplicaSet":
+            return Owner(key.namespace, "Deployment", owner.name.rpartition("-")[0] or owner.name)
+        for kind, pattern in _NAMES[:1] if owner else _NAMES:
+            if named := pattern.fullmatch(key.pod):
+                return Owner(key.namespace, kind, named[1])
+        return owner or Owner(key.namespace, "Pod", key.pod)
+
+    def init_containers(self) -> dict[Key, bool]:
+        """Each with whether it is known to be a sidecar."""
+        rows = self._labels("kube_pod_init_container_info")
+        return {Key.of(row): row["restart_policy"] == "Always" for row in rows}
+
+    def autoscaled(self) -> dict[tuple[str, str], set[str]]:
+        """By namespace and name, the resources whose utilization an autoscaler follows."""
+        noun = "horizontalpodautoscaler"
+        targets = {
+            (row["namespace"], row[noun]): row["scaletargetref_name"]
+            for row in self._labels(f"kube_{noun}_info")
+        }
+        found = defaultdict(set)
+        for row in self._labels(f"kube_{noun}_spec_target_metric"):
+            if row["metric_target_type"].lower() not in ("average", "value"):
+                target = targets.get((row["namespace"], row[noun])) or row[noun]
+                found[row["namespace"], target].add(row["metric_name"])
+        return found
+
+    def killed(self) -> set[Key]:
+        """Those that were killed for memory."""
+        happened = [
+            f'max_over_time(kube_pod_container_status_{when}_reason{{reason="OOMKilled"{SCOPE}}}[1d])'
+            for when in ("last_terminated", "terminated")
+        ]
+        if not self.knows_owners:
+            happened.append(f'increase(container_oom_events_total{{container!=""{SCOPE}}}[1d])')
+        days = Steps(self._end, DAY, -(-(self._end - self._start) // DAY))
+        return {
+            Key.of(labels)
+            for query in happened
+            for labels, _ in self._client.ranges(f"max by ({KEYS}) ({query}) > 0", days)
+        }
+
+    def requests(self, last_seen: Mapping[Key, int]) -> dict[Key, Resources]:
+        """What these containers asked for. Only the days on which they were last seen are read."""
+        stated: dict[Key, dict[tuple[str, str], float]] = defaultdict(dict)
+        for ago in sorted({(self._end - at) // DAY for at in last_seen.values()}, reverse=True):
+            for part in ("container", "init_container"):
+                for field in ("requests", "limits"):
+                    metric = f'kube_pod_{part}_resource_{field}{{resource=~"cpu|memory"{SCOPE}}}'
+                    query = f"max by ({KEYS}, resource) (last_over_time({metric}[26h]))"
+                    day = Steps(self._end - ago * DAY, DAY, 1)
+                    for labels, (_, amounts) in self._client.ranges(query, day):
+                        stated[Key.of(labels)][labels.get("resource", ""), field] = amounts[0]
+        return {key: _resources(stated[key]) for key in last_seen}
+
+
+def _resources(stated: Mapping[tuple[str, str], float]) -> Resources:
+    def pair(resource: str, unit: int, most: int) -> tuple[int | None, int | None]:
+        request, limit = (
+            min(round(stated.get((resource, field), 0) * unit), most)
+            for field in ("requests", "limits")
+        )
+        return request or None, max(limit, request) if limit else None
+
+    cpus, cpu_limit = pair("cpu", WHOLE, MAX_CPU_MILLIS)
+    memory, memory_limit = pair("memory", 1, MAX_BYTES)
+    return Resources(
+        cpu_millis=cpus,
+        cpu_limit_millis=cpu_limit,
+        memory_bytes=memory,
+        memory_limit_bytes=memory_limit,
+    )

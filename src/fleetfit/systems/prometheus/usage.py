@@ -1,0 +1,134 @@
+"""The history of every container that a Prometheus server holds cAdvisor's metrics of."""
+
+import time
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
+
+import numpy as np
+
+from fleetfit.explain import make_note
+from fleetfit.model.errors import Invalid
+from fleetfit.model.units import format_duration
+from fleetfit.model.usage import History, Series, Usage
+from fleetfit.systems.prometheus.client import SCOPE, Client, Steps, one_of
+from fleetfit.systems.prometheus.owners import KEYS, Key, Owner, State
+
+Samples = dict[Key, list[Series]]
+
+_MEMORY, _CPU = "container_memory_working_set_bytes", "container_cpu_usage_seconds_total"
+# The series without a container's name are sums over a pod or a node, and POD is the sandbox.
+_CONTAINERS = f'container!="",container!="POD",pod!=""{SCOPE}'
+_STEP, _HOUR = 300, 3600
+_MEMORY_STEPS = 336  # in a window; each has the peak since the one before, so none is missed
+_FINE_SCRAPE = 100  # seconds, up to which a step holds enough samples for `rate`
+_BRIEF_KINDS = ("CronJob", "Job")
+
+
+def live(url: str, since_seconds: int, token: str | None) -> Usage:
+    """Return the histories of the last `since_seconds`, by owner and container."""
+    end = int(time.time())
+    with closing(Client(url, token)) as client:
+        step = min(max(since_seconds // _MEMORY_STEPS, _STEP), _HOUR)
+        peaks = f"max_over_time({_MEMORY}{{{_CONTAINERS}}}[{step}s])"
+        memory = _samples(client, peaks, _window(end, step, since_seconds))
+        if not memory:
+            raise Invalid(
+                f"has no {_MEMORY} with the labels pod and container in the last"
+                f" {format_duration(since_seconds)}; scrape cAdvisor, or give a longer --since",
+                client.source,
+            )
+        state = State(client, end - since_seconds, end)
+        owners = {key: state.owner(key) for key in memory}
+        brief = sorted({owner.name for owner in owners.values() if owner.kind in _BRIEF_KINDS})
+        cpus = _cpus(client, end, since_seconds, max(map(_last, memory.values())), brief)
+        histories = tuple(_histories(client, state, owners, memory, cpus))
+    source = client.source
+    return Usage(
+        histories=histories,
+        assumptions=(make_note("size.no-state-metrics", source=source),) * (not state.knows_owners),
+        warnings=tuple(
+            make_note("size.server-warning", source=source, text=text) for text in client.warnings
+        ),
+    )
+
+
+def _window(end: int, step: int, seconds: int) -> Steps:
+    return Steps(end, step, max(seconds // step, 1))
+
+
+def _samples(client: Client, query: str, steps: Steps) -> Samples:
+    """A restart, or a second scrape of one node, makes a second series of the same container."""
+    found = defaultdict(list)
+    for labels, (times, values) in client.ranges(f"max by ({KEYS}) ({query})", steps):
+        found[Key.of(labels)].append(Series(times, values.astype(np.float32)))
+    return dict(found)
+
+
+def _cpus(client: Client, end: int, seconds: int, latest: int, brief: Sequence[str]) -> Samples:
+    """The server works out the rates, and so allows for counters that were reset.
+
+    `rate` would spread the work of a pod that lives for a minute over five, and needs several
+    samples in a step. For jobs and for rare scrapes, `irate` takes the last two.
+    """
+    counts = f"max(count_over_time({_CPU}{{{_CONTAINERS}}}[1h]))"
+    found = client.ranges(counts, Steps(latest, _HOUR, 2))
+    scrape = int(_HOUR / max((series.values.max() for _, series in found), default=1))
+    steps = _window(end, max(scrape, _STEP), seconds)
+    if scrape > _FINE_SCRAPE:
+        return _samples(client, f"irate({_CPU}{{{_CONTAINERS}}}[{3 * scrape}s])", steps)
+    cpus = _samples(client, f"rate({_CPU}{{{_CONTAINERS}}}[{_STEP}s])", steps)
+    if brief:
+        jobs = one_of("pod", [name[:52] for name in brief], then="-.*")
+        cpus |= _samples(client, f"irate({_CPU}{{{jobs},{_CONTAINERS}}}[{_STEP}s])", steps)
+    return cpus
+
+
+def _histories(
+    client: Client, state: State, owners: dict[Key, Owner], memory: Samples, cpus: Samples
+) -> Iterator[History]:
+    last = {key: _last(cpus.get(key) or slices) for key, slices in memory.items()}
+    now = max(map(_last, (cpus or memory).values()))
+    groups: dict[tuple[str, str], list[Key]] = defaultdict(list)
+    for key in sorted(
+        last, key=lambda key: (last[key], (cpus.get(key) or memory[key])[-1].times[0])
+    ):
+        groups[f"{key.namespace}/{owners[key].name}", key.container].append(key)
+    killed, inits, autoscaled = state.killed(), state.init_containers(), state.autoscaled()
+    wanted = {keys[-1] for keys in groups.values()} | (killed & last.keys())
+    asked = state.requests({key: last[key] for key in wanted})
+    for (workload, container), keys in sorted(groups.items()):
+        newest, owner = keys[-1], owners[keys[-1]]
+        copies = sum(last[key] >= now for key in keys)
+        if newest in inits and not (inits[newest] or copies):
+            continue  # it ends before the others start, mostly between two scrapes
+        had = [
+            asked[key].memory_limit_bytes or max(asked[key].memory_bytes or 0, _peak(memory[key]))
+            for key in killed.intersection(keys)
+        ]
+        yield History(
+            workload=workload,
+            container=container,
+            role="sidecar" if newest in inits else "main",
+            controller=owner.kind,
+            copies=copies,
+            source=client.source,
+            requested=asked[newest],
+            scales_on=frozenset(autoscaled.get((owner.namespace, owner.name), ())),
+            killed_at_bytes=max(had, default=None),
+            cpus=_joined(piece for key in keys for piece in cpus.pop(key, ())),
+            memory=_joined(piece for key in keys for piece in memory.pop(key)),
+        )
+
+
+def _last(slices: Sequence[Series]) -> int:
+    return int(slices[0].times[-1])
+
+
+def _peak(slices: Sequence[Series]) -> int:
+    return int(max(piece.values.max() for piece in slices))
+
+
+def _joined(slices: Iterable[Series]) -> Series | None:
+    columns = list(zip(*slices, strict=True))
+    return Series(*map(np.concatenate, columns)) if columns else None
