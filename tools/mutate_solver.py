@@ -14,6 +14,8 @@ from unittest.mock import patch
 
 import pytest
 
+from tests.solver.test_methods import OFF
+
 RAISED = 1.02
 Change = Callable[[Any], Any]  # from a function to its broken form
 
@@ -22,8 +24,8 @@ def result(change: Callable[[Any], Any]) -> Change:
     return lambda function: lambda *arguments: change(function(*arguments))
 
 
-def off(value: Any = None) -> Change:
-    return lambda _: lambda *arguments: value
+def instead(idle: Any) -> Change:
+    return lambda _: idle
 
 
 def raised(found: Any) -> Any:
@@ -51,15 +53,7 @@ MUTATIONS: dict[str, tuple[str, Change]] = {
     "fleet bound": ("heuristics.fleets.search_fleets", proving_more),
     "median bound": ("bounds.choices.bound", result(lambda bound: bound * RAISED)),
     "family bound": ("bounds.families.choose_families", result(raised)),
-    "no cards": ("solve.card_bound", off()),
-    "no squeeze": ("solve.squeeze", off()),
-    "no branch": ("columns.branch.Tree.grow", off()),
-    "no dive": ("columns.rounds.dive", off()),
-    "no listing": ("columns.rounds.close_by_listing", off(False)),
-    "no fleets": ("solve.search_fleets", off()),
-    "no families": ("solve.choose_families", off((0, []))),
-    "no groups": ("solve.settle_groups", off()),
-    "no tidy": ("solve.tidy", lambda _: lambda problem, solution: solution),
+    **{f"no {name}": (target, instead(idle)) for name, (target, idle) in OFF.items()},
 }
 
 
@@ -67,9 +61,9 @@ def tests_under(name: str) -> int:
     """Run in a process of its own, so that the tests import the broken form."""
     target, change = MUTATIONS[name]
     target = f"fleetfit.solver.{target}"
-    page = "methods" if name.startswith("no ") else "bounds"
+    tests = ["test_methods.py", "-k", name[3:]] if name.startswith("no ") else ["test_bounds.py"]
     with patch(target, change(pkgutil.resolve_name(target))):
-        return pytest.main(["-xq", "--tb=no", f"tests/solver/test_{page}.py"])
+        return pytest.main(["-xq", "--tb=no", f"tests/solver/{tests[0]}", *tests[1:]])
 
 
 def main() -> int:

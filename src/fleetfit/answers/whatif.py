@@ -37,7 +37,7 @@ from fleetfit.model.workload import Workload
 
 CARD_SIZES = (24 * GB, 48 * GB, 80 * GB)
 
-# The most `effort_of` at which a plan is made again: for each piece of advice, and for card sizes.
+# The most `effort_of` at which a plan is made again: for each piece of advice, and for one line.
 SMALL, MEDIUM = 40, 400
 
 
@@ -112,7 +112,7 @@ class WhatIfs(Struct):
 
 
 def beside_pick(question: Question, choice: Pick, *, advice: bool) -> WhatIfs:
-    quoter = pick_quoter(choice)
+    question, quoter = _as_spread(question, choice.workloads), pick_quoter(choice)
     what_ifs = WhatIfs(card_sizes=card_sizes(question, quoter))
     if free := without_limits(question):
         what_ifs.limited, what_ifs.free = True, quoter(free)
@@ -130,6 +130,7 @@ def beside_plan(
     Ctrl-C keeps what is done by then. Nothing is begun that could run past `deadline`, which is a
     reading of `time.monotonic`.
     """
+    question = _as_spread(question, fleet.workloads)
     here = replace(question, catalog=same_place(question.catalog, first_rented(fleet)))
     free, effort = without_limits(question), effort_of(question)
     what_ifs = WhatIfs(card_sizes=card_sizes(question, None, fleet), limited=free is not None)
@@ -144,12 +145,20 @@ def beside_plan(
         with suppress(NoFit):
             quick = effort <= MEDIUM or not fleet.is_padded
             what_ifs.free = quoter(free) if free and quick else None
-        if effort <= MEDIUM:
+        if effort * len(CARD_SIZES) <= MEDIUM:
             what_ifs.card_sizes = card_sizes(question, quoter, fleet)
         if advice and not is_past(last_start):
             again = plan_quoter(fleet, last_start) if effort <= SMALL else None
             what_ifs.advice = advise(here, fleet, again)
     return what_ifs
+
+
+def _as_spread(question: Question, sized: Sequence[Workload]) -> Question:
+    """Return the question with each job of parallel tasks on as many machines as it was given."""
+    settled = {
+        w.name: replace(w, traits=replace(w.traits, ranks=None)) for w in sized if w.traits.ranks
+    }
+    return question.edited(lambda w: settled.get(w.name, w)) if settled else question
 
 
 def one_host(question: Question) -> OneHost | None:

@@ -101,7 +101,7 @@ def pick(
         workloads,
         beside_pick(question, choice, advice=advice),
         terms,
-        picking.machines_needed(choice) if sum(w.count or 0 for w in workloads) > 1 else 1,
+        picking.machines_needed(choice) if sum(w.count or 0 for w in choice.workloads) > 1 else 1,
         {
             t: [*map(say, picking.why_not(workloads, catalog, t, options, together=together))]
             for t in why_not

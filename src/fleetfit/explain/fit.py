@@ -1,6 +1,7 @@
 """The words for why a need does not fit on a machine."""
 
 WORDS = {
+    "ranks": "its {tasks:,} tasks may be spread; took {machines:,} machines of up to {each:,} each",
     "unasked-arch": "not x86-64, and that was not asked for (--arch)",
     "unasked-os": "not Linux, and that was not asked for",
     "unasked-burstable": "burstable, and that was not asked for (--burstable)",

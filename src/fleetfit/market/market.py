@@ -1,8 +1,9 @@
 """A catalog as one question sees it: which types count, and what is usable of each."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import groupby
+from math import inf
 from operator import attrgetter
 from typing import Any
 
@@ -13,6 +14,7 @@ from fleetfit.market.index import OfferIndex
 from fleetfit.market.overhead import MANAGED, Usable, profile_for, usable
 from fleetfit.market.slices import as_rented, slices_as_shares, wants_slices
 from fleetfit.match.labels import one_zone_each, zone_rules
+from fleetfit.match.ranks import on_nodes, spread_ranks
 from fleetfit.match.room import Room
 from fleetfit.match.sizing import Sized, size
 from fleetfit.model.catalog import Catalog
@@ -21,7 +23,7 @@ from fleetfit.model.errors import NotConfigured
 from fleetfit.model.machine import X86, Machine
 from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Note
-from fleetfit.model.options import Options
+from fleetfit.model.options import NO_LIMITS, Limits, Options
 from fleetfit.model.units import WHOLE
 from fleetfit.model.workload import Workload, Workloads
 
@@ -102,6 +104,7 @@ def open_market(
     catalog: Catalog,
     options: Options,
     owned: Iterable[Machine] = (),
+    limits: Limits = NO_LIMITS,
 ) -> tuple[Sized, Market]:
     """Size the work for this catalog. Markets are kept, so a second question is quick."""
     given = Workloads.of(workloads)
@@ -123,9 +126,23 @@ def open_market(
             catalog.memo.clear()
         catalog.memo[key] = Market(catalog, options, overhead, sized.daemons)
     market = catalog.memo[key]
+    if any(workload.traits.ranks for workload in given):
+        spread = spread_ranks(given, options, partial(_price, market, owned, limits))
+        if spread is not given:
+            return open_market(spread, catalog, options, owned, limits)
     if any(unit.need.preemptible for unit in sized.units) and market.lacks_spot:
         sized = sized._replace(warnings=(*sized.warnings, make_note("market.no-spot-prices")))
     return sized, market
+
+
+def _price(
+    market: Market, owned: Sequence[Machine], limits: Limits, need: Need, count: int
+) -> float:
+    """What each of `count` machines that hold `need` costs at the least."""
+    most = limits.max_cpu_millis or inf
+    offers = (m for m in offers_holding([Unit(need, 1, ())], market) if m.cpu_millis <= most)
+    rented = next((m.price_nanos or 0 for m in offers if m.count is None or m.count >= count), inf)
+    return min(rented, on_nodes(owned)(need, count))
 
 
 def tie_break(machine: Machine) -> tuple[int, int, int, str]:

@@ -25,6 +25,16 @@ Role = Literal["main", "sidecar", "init"]
 _NOTHING_NOTED = Noted((), (), ())
 
 
+class Ranks(Struct, frozen=True, kw_only=True):
+    """A job of equal parallel tasks, which its scheduler may spread over more machines."""
+
+    tasks: int
+    most_machines: int
+    # Whether these are asked for by the task, and not by the machine.
+    memory_by_task: bool
+    gpus_by_task: bool
+
+
 class Traits(Struct, frozen=True, kw_only=True):
     """How a workload's own scheduler treats it, where that bears on fit. Its reader sets these."""
 
@@ -35,6 +45,7 @@ class Traits(Struct, frozen=True, kw_only=True):
     clustered: bool = False  # it is a pod, so the cloud's managed cluster keeps part of each node
     literal_gpu_names: bool = False  # see `Machine.literal_gpu_names`
     job: str | None = None  # all copies of all workloads with this key must run at the same time
+    ranks: Ranks | None = None
     waits: bool = False  # for work that its file does not name, and so is not in `Workload.after`
 
 

@@ -45,7 +45,7 @@ def need_cells(stated: Workload, sized: Workload) -> list[str]:
     gpus_guessed = is_vague(stated) or any(request.all for request in given.devices or ())
     return [
         stated.name,
-        "each" if stated.count is None else f"{stated.count:,}",
+        "each" if sized.count is None else f"{sized.count:,}",
         format_millis(needs.cpu_need or 0) + " *"[given.cpu_need is None],
         format_size(needs.memory_need or 0) + " *"[given.memory_need is None],
         format_millis(needs.gpu_millis) + " *"[gpus_guessed] if needs.gpu_millis else "",

@@ -121,7 +121,7 @@ def _headline(report: PickReport) -> Iterator[str]:
 
 def _all_at_once(report: PickReport, period: figures.Period) -> Iterator[str]:
     machine, needed = report.choice.machine, report.machines_needed
-    copies = sum(workload.count or 0 for workload in report.stated)
+    copies = sum(workload.count or 0 for workload in report.choice.workloads)
     if copies > 1 and needed == 1:
         yield f"One machine holds all {copies:,} copies at once."
     elif copies > 1:

@@ -13,6 +13,7 @@ from fleetfit.explain import make_note
 from fleetfit.market.overhead import usable
 from fleetfit.market.slices import with_pages_in_memory
 from fleetfit.match.devices import Grant
+from fleetfit.match.ranks import on_nodes, spread_ranks
 from fleetfit.match.sizing import size
 from fleetfit.model.errors import Invalid
 from fleetfit.model.need import Need, Unit
@@ -54,7 +55,7 @@ def place(
     machines = single_nodes(inventory)
     if not any(machine.labels_complete for machine in machines):
         given = given.having(map(with_pages_in_memory, given))
-    sized = size(given, options)
+    sized = size(spread_ranks(given, options, on_nodes(inventory.machines)), options)
     units = without_strangers(sized.units, machines, sized.daemons)
     left = [usable(machine, options, sized.daemons) for machine in machines]
     survey = Survey(machines, left)

@@ -77,7 +77,7 @@ def plan(
     operation = Operation(scheduler=scheduler, zones=named, survive=survive, surge=surge)
     meter, catalog = Meter(search.seconds), within(catalog, operation)
     inventory = as_inventory(() if nodes is None else nodes)
-    sized, market = open_market(workloads, catalog, options, inventory.machines)
+    sized, market = open_market(workloads, catalog, options, inventory.machines, limits)
     fleet = Fleet(machines=(), lower_bound_nanos=0, workloads=sized.workloads, catalog=catalog)
     if sized.units:
         units = without_strangers(sized.units, inventory.machines, sized.daemons)

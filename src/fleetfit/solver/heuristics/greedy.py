@@ -11,6 +11,7 @@ from fleetfit.solver.problem import UNLIMITED, Pattern, Problem, Solution
 
 ROUND = 0.3  # of what is left is placed before the relaxation is solved again
 UNWANTED = 0.015  # how much better a type must fill to be taken against the relaxation's advice
+RECOVERY = 0.05  # how much better than in the last round a type is hoped to fill
 TIGHT = 0.7  # of a resource is in use, for it to count as nearly used up
 LEAST_SPEND = 0.06  # of what CPU and memory cost together, is charged for such a one
 
@@ -35,6 +36,7 @@ class _Builder:
         self.left = problem.demand.copy()
         self.quota = problem.quota.copy()
         self.solution: Solution = Counter()
+        self.last = [1.0] * len(problem.price)  # how well each type was filled when last tried
 
     def round(self, volumes: Volumes, portion: float) -> bool:
         """Place about `portion` of what is left, and say whether anything could be placed."""
@@ -87,7 +89,10 @@ class _Builder:
 
         A type's last result is its best hope, so few types need to be filled again.
         """
-        hopes = [(-1 + UNWANTED * (not wanted[t]), -type_duals[t], t) for t in types]
+        hopes = [
+            (-1.0 if wanted[t] else UNWANTED - min(1, self.last[t] + RECOVERY), -type_duals[t], t)
+            for t in types
+        ]
         heapify(hopes)
         fresh: dict[int, tuple[Pattern, float]] = {}
         lacking = sum(wanted[t] for t in types) or UNLIMITED
@@ -101,7 +106,7 @@ class _Builder:
             pattern, value = fresh[t]
             if not pattern:
                 continue
-            bargain = round(value / type_duals[t], 3)
+            bargain = self.last[t] = round(value / type_duals[t], 3)
             if not hopes or -bargain + UNWANTED * (not wanted[t]) <= hopes[0][0]:
                 # What the relaxation did not ask for soon makes its prices wrong.
                 pace = value * (1 if wanted[t] else 4)

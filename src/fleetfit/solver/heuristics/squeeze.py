@@ -88,7 +88,7 @@ def _fill(
     squeezer = Squeezer(part, loads, random.getrandbits(30))
     work = min(WORK_PER_COPY * part.copies, max(state.meter.seconds_left, 0) * SECOND / 10)
     squeezer.squeeze(values, penalties, rates, HEAT * mean, int(work))
-    state.meter.work += squeezer.work
+    state.meter.work += 2 * squeezer.work
     pairs = zip(loads, squeezer.patterns(), strict=True)
     return Counter((t, pattern) for (t, _), pattern in pairs if pattern)
 

@@ -26,7 +26,7 @@ from fleetfit.systems.slurm.directives import (
     parse_script,
     value_of,
 )
-from fleetfit.systems.slurm.shape import Shape, hosts_of, shape_of, wants_whole_node
+from fleetfit.systems.slurm.shape import Shape, hosts_of, ranks_of, shape_of, wants_whole_node
 from fleetfit.text.files import SourceFile
 
 _IN_HEADER = re.compile(r"(?:\s*+#(?!SBATCH)[^\n]*+)*+\s*+#SBATCH")
@@ -128,7 +128,12 @@ def _workload(job: Options, shape: Shape, script: Script, index: int, source: So
         workdir=value_of(job, "chdir"),
         source=source,
         system="sbatch",
-        traits=Traits(literal_gpu_names=True, job=kept.hetjob, waits="dependency" in job),
+        traits=Traits(
+            literal_gpu_names=True,
+            job=kept.hetjob,
+            waits="dependency" in job,
+            ranks=None if heterogeneous else ranks_of(job, shape),
+        ),
         left_behind=tuple(what for what, said in zip(CARRIED, only_for_slurm, strict=True) if said),
         hints=kept.as_hints(),
     )

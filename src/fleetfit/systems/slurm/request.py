@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
+from typing import Any
 
 from fleetfit.model.devices import GPU
 from fleetfit.model.errors import Invalid
@@ -23,6 +24,7 @@ _SELECTOR_OPTIONS = {
     (HOSTNAME, "NotIn"): "exclude",
 }
 TYPE = "instancetype"
+WIDE_CPUS = 64
 
 
 def directives(workload: Workload, instance_type: str | None = None) -> list[str]:
@@ -47,6 +49,8 @@ def directives(workload: Workload, instance_type: str | None = None) -> list[str
         },
         "chdir": job.shebang and workload.workdir,
     }
+    if not instance_type:
+        options |= _left_to_slurm(workload)
     words = [f"--{name}={value}" for name, value in options.items() if value]
     words += (f"--{name}" if value is None else f"--{name}={value}" for name, value in job.options)
     if workload.exclusive and "--exclusive" not in words and memory != "0":
@@ -113,6 +117,19 @@ def _layout(workload: Workload) -> dict[str, int | None]:
         "ntasks-per-node": per_node if nodes > 1 else None,
         "cpus-per-task": None if by_gpu else round_up(cpus, per_node),
         "cpus-per-gpu": cpus // gpus if by_gpu else None,
+    }
+
+
+def _left_to_slurm(workload: Workload) -> dict[str, Any]:
+    """A job that few nodes could hold whole keeps its freedom to be spread."""
+    ranks, needs = workload.traits.ranks, workload.resources
+    if not ranks or needs.devices or (cpus := round_up(needs.cpu_need or 0, WHOLE)) <= WIDE_CPUS:
+        return {}
+    by_cpu = ranks.memory_by_task and needs.memory_need
+    return {
+        "nodes": f"{workload.gang}-{ranks.most_machines}",
+        "ntasks-per-node": None,
+        **({"mem": None, "mem-per-cpu": _size(round_up(by_cpu, cpus))} if by_cpu else {}),
     }
 
 

@@ -5,9 +5,13 @@ from typing import NamedTuple
 
 from fleetfit.explain import make_note
 from fleetfit.model.notes import Note
+from fleetfit.model.workload import Ranks
 from fleetfit.systems.slurm import values
 from fleetfit.systems.slurm.directives import MEMORY, Option, Options, value_of
 from fleetfit.systems.slurm.values import Gres
+
+_SETTLING = {"ntasks-per-node", "ntasks-per-gpu", "nodelist", "gpus", "cpus-per-gpu", "mincpus"}
+_PER_NODE = {"gres", "gpus-per-node"}
 
 
 class Shape(NamedTuple):
@@ -61,7 +65,7 @@ def shape_of(stated: Options) -> Shape:
             )
         )
     if tasks % nodes:
-        assumptions.append(make_note("slurm.uneven-tasks", tasks=tasks, nodes=nodes))
+        assumptions.append(make_note("slurm.uneven-tasks", tasks=tasks, nodes=nodes, unspread=True))
 
     tasks_per_node = tasks_per_node or tasks_per_gpu * _total(gpus) or 1
     cpus = _cpus(options, tasks_per_node, _total(gpus))
@@ -75,6 +79,21 @@ def shape_of(stated: Options) -> Shape:
         _memory(options, cpus, _total(gpus), warnings),
         assumptions,
         warnings,
+    )
+
+
+def ranks_of(job: Options, shape: Shape) -> Ranks | None:
+    """Return how Slurm may spread the tasks, unless some option settles their nodes."""
+    most = job["nodes"].parse(values.parse_nodes)[1] if "nodes" in job else shape.tasks
+    settled = _SETTLING & job.keys() or wants_whole_node(job) or shape.memory_bytes == 0
+    if settled or "ntasks" not in job or min(most, shape.tasks) <= shape.nodes:
+        return None
+    gpus_by_task = "gpus-per-task" in _spell_out_tres(job) and not _PER_NODE & job.keys()
+    return Ranks(
+        tasks=shape.tasks,
+        most_machines=min(most, shape.tasks),
+        memory_by_task="mem-per-cpu" in job or ("mem-per-gpu" in job and gpus_by_task),
+        gpus_by_task=gpus_by_task,
     )
 
 
@@ -114,14 +133,19 @@ def _nodes(
         if least < most:
             assumptions.append(
                 make_note(
-                    "slurm.fewer-nodes", source=stated.source, least=least, most=most, nodes=nodes
+                    "slurm.fewer-nodes",
+                    source=stated.source,
+                    least=least,
+                    most=most,
+                    nodes=nodes,
+                    unspread=True,
                 )
             )
         return nodes
     hosts = len(hosts_of(options, "nodelist"))
     implied = max(implied, min(hosts, tasks or hosts))
     if not implied and max(tasks, job_gpus) > 1:
-        assumptions.append(make_note("slurm.one-node"))
+        assumptions.append(make_note("slurm.one-node", unspread=True))
     return implied or 1
 
 
