@@ -1,7 +1,7 @@
 """What a replayed fleet is made of: each useful type in each zone, and the user's nodes."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from itertools import compress
 from operator import ge
 from typing import NamedTuple
@@ -34,6 +34,11 @@ class Item(NamedTuple):
     owned: bool = False
 
 
+def _key(offer: Machine) -> Hashable:
+    """One type may be on offer for several node groups, each with its labels and taints."""
+    return offer.name, offer.spot, offer.labels, offer.taints
+
+
 class Stock:
     """Rented items come first, cheapest first. All the user's nodes are in every fleet."""
 
@@ -56,7 +61,7 @@ class Stock:
             for x in exact
             for name in x.workloads
         }
-        used = {(x.machine.name, x.machine.spot) for x in exact if not x.owned}
+        used: set[Hashable] = {_key(x.machine) for x in exact if not x.owned}
         self.items = list(self._for_rent(market, offers, zones, used))
         self.rented = len(self.items)
         self.owned: list[int] = []
@@ -87,7 +92,7 @@ class Stock:
         market: Market,
         offers: Sequence[Machine],
         zones: Sequence[str],
-        used: set[tuple[str, bool]],
+        used: set[Hashable],
     ) -> Iterator[Item]:
         """Those that no type at the same or a lower price outdoes, and those that are `used`."""
         by_zone = any(any(zone_rules(probe)) for probe in self.pods.probes)
@@ -104,7 +109,7 @@ class Stock:
             outdone = any(all(map(ge, other, row)) for other in reversed(kept))
             if not outdone and offer.count is None:
                 kept.append(row)
-            if outdone and (offer.name, offer.spot) not in used:
+            if outdone and _key(offer) not in used:
                 continue
             if not zones:
                 yield Item(offer, left, host, -1)
@@ -112,10 +117,10 @@ class Stock:
                 there = left._replace(machine=replace(left.machine, zones=(zones[number],)))
                 yield Item(offer, there, self._host(there, offer.name) if by_zone else host, number)
 
-    def _useful(self, used: set[tuple[str, bool]]) -> list[int]:
+    def _useful(self, used: set[Hashable]) -> list[int]:
         """The rented items that are good value for some kind of pod, or hold some pod cheapest."""
         rented, pods = slice(self.rented), self.pods
-        good = np.array([(x.machine.name, x.machine.spot) in used for x in self.items[rented]])
+        good = np.array([_key(x.machine) in used for x in self.items[rented]])
         if not self.rented:
             return []
         price = np.maximum(self.price[rented], 1)
@@ -152,12 +157,10 @@ class Stock:
 
     def draft_of(self, loads: Sequence[Load]) -> list[tuple[int, Load]]:
         """Each rented machine of a plan as an item. Those that may be anywhere are dealt out."""
-        firsts = {
-            (x.machine.name, x.machine.spot): i for i, x in enumerate(self.items[: self.rented])
-        }
+        firsts = {_key(x.machine): i for i, x in enumerate(self.items[: self.rented])}
         weight, found = Counter[int](), []
         for load in loads:
-            if load.owned or (key := (load.machine.name, load.machine.spot)) not in firsts:
+            if load.owned or (key := _key(load.machine)) not in firsts:
                 continue
             twins = self.twins(firsts[key])
             named = [i for i in twins if load.zone and self.zones[self.zone[i]] == load.zone]

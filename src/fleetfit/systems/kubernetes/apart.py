@@ -95,8 +95,12 @@ def _requirements(selector: Node) -> list[Requirement]:
     return rules + [requirement(node, SET_OPERATORS) for node in selector["matchExpressions"]]
 
 
+def term_of(selector: Node, namespace: str) -> Term:
+    return Term(namespace, tuple(_requirements(selector)))
+
+
 def matches(selector: Node, pod: Pod) -> bool:
-    return Term(pod.namespace, tuple(_requirements(selector))).selects(pod)
+    return term_of(selector, pod.namespace).selects(pod)
 
 
 def terms_of(rule: Node, pod: Pod) -> list[Term]:

@@ -31,7 +31,7 @@ MAX_RUNTIME_RULES = 64  # each is copied to every pod of the RuntimeClass
 
 _EFFECTS = ("NoSchedule", "PreferNoSchedule", "NoExecute")
 _GKE = "cloud.google.com/gke-"
-_SPOT = {
+SPOT_LABELS = {
     CAPACITY_TYPE: "spot",
     "eks.amazonaws.com/capacityType": "SPOT",
     "cloud.google.com/gke-spot": "true",
@@ -101,7 +101,7 @@ def _arch(label: str) -> str | None:
 
 def asks_for_spot(selectors: Iterable[Selector]) -> bool:
     return any(
-        rule.operator == "In" and _SPOT.get(rule.key) in rule.values
+        rule.operator == "In" and SPOT_LABELS.get(rule.key) in rule.values
         for selector in selectors
         for term in selector.terms
         for rule in term

@@ -31,7 +31,8 @@ from fleetfit.systems.reader import ReadOptions
 from fleetfit.text.documents import Node, load_documents
 from fleetfit.text.files import SourceFile
 
-_ENDED = ("complete", "failed", "lost")
+ENDED = ("complete", "failed", "lost")
+ALLOCATIONS = "/v1/allocations?namespace=*&resources=true&task_states=false"
 
 _OWN_LABELS = {
     DATACENTER: "Datacenter",
@@ -46,11 +47,19 @@ def recognises(file: SourceFile) -> bool:
     return is_json and '"SchedulingEligibility"' in file.text
 
 
-def read(file: SourceFile, options: ReadOptions, *, empty: bool) -> Inventory:
-    """Nodes and allocations as the API gives them, one answer after another or in a list."""
+def records_of(file: SourceFile) -> list[Node]:
+    """Nodes, allocations and jobs as the API gives them, one answer after another or in a list."""
     text = re.sub(r"([}\]]\s*\n)(?=[{\[])", r"\1--- ", file.text)  # each answer is a document
-    records = list(_records(load_documents(text, file.name)))
-    nodes = [record for record in records if "NodeID" not in record]
+    return list(_records(load_documents(text, file.name)))
+
+
+def is_node(record: Node) -> bool:
+    return "NodeID" not in record and "TaskGroups" not in record
+
+
+def read(file: SourceFile, options: ReadOptions, *, empty: bool) -> Inventory:
+    records = records_of(file)
+    nodes = list(filter(is_node, records))
     allocations = [record for record in records if "NodeID" in record]
     if not nodes:
         raise Invalid("there is no Nomad node in this file", Source(file.name))
@@ -70,12 +79,12 @@ def live(options: ReadOptions, *, empty: bool) -> Inventory:
         try:
             nodes = [
                 stub
-                if _out_of_service(stub)
+                if out_of_service(stub)
                 else get(f"/v1/node/{quote(stub['ID'].text() or '', safe='')}")
                 for stub in get("/v1/nodes")
             ]
-            path = "/v1/allocations?namespace=*&resources=true&task_states=false"
-            return _inventory(nodes, [] if empty else list(get(path)), options, SYSTEM, notes)
+            allocations = [] if empty else list(get(ALLOCATIONS))
+            return _inventory(nodes, allocations, options, SYSTEM, notes)
         except Invalid as error:
             raise BackendError(f"an answer is not understood: {error}") from None
 
@@ -93,17 +102,15 @@ def _inventory(
 ) -> Inventory:
     running = held_by_node(allocations)
     usable, warnings = [], []
-    for node in {each["ID"].text(): each for each in nodes}.values():
-        if reason := _out_of_service(node):
+    for node in {each["ID"].text() or "": each for each in nodes}.values():
+        if reason := out_of_service(node):
             warnings.append(make_note("nomad.node-left-out", node=_name(node), reason=reason))
         else:
             usable.append(node)
-    names = Counter(map(_name, usable))
-    machines = []
-    for node in usable:
-        identity = node["ID"].text() or ""
-        name = _name(node) if names[_name(node)] == 1 else f"{_name(node)}-{identity[:8]}"
-        machines.append(machine(node, name, running[identity], options.mhz_per_cpu))
+    machines = [
+        machine(node, name, running[identity], options.mhz_per_cpu)
+        for node, (identity, name) in zip(usable, names_of(usable).items(), strict=True)
+    ]
     notes += [
         clock_note(options.mhz_per_cpu),
         make_note("nomad.task-drivers"),
@@ -112,11 +119,18 @@ def _inventory(
     return Inventory(tuple(machines), source, tuple(notes), tuple(warnings))
 
 
+def names_of(nodes: Iterable[Node]) -> dict[str, str]:
+    """By ID. A name that several nodes have gets the start of the ID too."""
+    names = {node["ID"].text() or "": _name(node) for node in nodes}
+    counts = Counter(names.values())
+    return {key: x if counts[x] == 1 else f"{x}-{key[:8]}" for key, x in names.items()}
+
+
 def _name(node: Node) -> str:
     return node["Name"].text() or node["ID"].text() or ""
 
 
-def _out_of_service(node: Node) -> str | None:
+def out_of_service(node: Node) -> str | None:
     if node["Drain"].flag() or node["DrainStrategy"]:
         return "draining"
     if (status := node["Status"].text() or "ready") != "ready":
@@ -149,12 +163,12 @@ def held_by_node(allocations: Iterable[Node]) -> defaultdict[str, list[Held]]:
     """By the node's ID. An allocation that is listed twice counts once."""
     running = defaultdict(list)
     for allocation in {each["ID"].text(): each for each in allocations}.values():
-        if allocation["ClientStatus"].text() not in _ENDED:
-            running[allocation["NodeID"].text() or ""].append(_held(allocation))
+        if allocation["ClientStatus"].text() not in ENDED:
+            running[allocation["NodeID"].text() or ""].append(held_by(allocation))
     return running
 
 
-def _held(allocation: Node) -> Held:
+def held_by(allocation: Node) -> Held:
     held = allocation["AllocatedResources"]
     if not held:
         raise allocation.error("this allocation has no resources; ask for it with resources=true")
