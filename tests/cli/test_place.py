@@ -79,7 +79,7 @@ def test_names_stay_text_in_every_view(cli, tmp_path):
     assert "| &lt;script&gt;x\\|y&lt;/script&gt; | 0 |" in outcome.out
     assert "<h1>Placed 1 of 2 copies" in page.read_text()
     assert "&lt;script&gt;" in page.read_text()
-    assert "<script" not in outcome.out + page.read_text()
+    assert "<script" not in outcome.out and page.read_text().count("<script") == 1
 
 
 def test_long_tables_are_cut_and_say_so(cli, tmp_path):

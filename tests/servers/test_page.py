@@ -6,8 +6,9 @@ import shutil
 import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.shop import EXAMPLES, job, machine, shop
+from tests.shop import EXAMPLES, card, job, machine, shop
 
+PAPER = {"width": 700, "height": 1000}  # A4, less its margins
 PHONE, DESK = {"width": 375, "height": 740}, {"width": 1100, "height": 900}
 CONTRAST = """() => {
     const light = colour => colour.match(/\\d+/g).slice(0, 3)
@@ -35,8 +36,9 @@ def visit(browser, cli, tmp_path):
     page.on("request", lambda request: events.append(request.url))
     page.on("console", lambda message: events.append(message.text))
 
-    def open_page(*arguments):
-        assert cli(*arguments, "--html", file).status == 0
+    def open_page(*arguments, status=0):
+        page.outcome = cli(*arguments, "--html", file)
+        assert page.outcome.status == status
         page.goto(file.as_uri())
         return page
 
@@ -94,9 +96,9 @@ def test_three_thousand_machines_fold_into_a_short_page(visit, tmp_path):
     work = [job(f"job-{n}", 3) for n in range(3000)]
     page = visit("plan", *shop(tmp_path, work, [machine("m", 4, 8, 1)]), "--no-advice")
     assert page.inner_text("h1").startswith("3,000 machines")
-    assert page.locator("details article").count() == 3000
-    assert page.evaluate("document.body.scrollHeight") < 4 * DESK["height"]
-    assert len(re.findall(rb"/Type /Page\b", page.pdf())) <= 4
+    assert page.locator("article").count() == 3000
+    assert page.locator("details article").count() == 2994
+    assert page.evaluate("document.body.scrollHeight") < 5 * DESK["height"]
     page.set_viewport_size(PHONE)
     page.locator("summary").last.click()
     assert page.locator("article").last.is_visible() and fits_across(page)
@@ -108,6 +110,124 @@ def test_names_stay_text(visit, tmp_path, command):
     asked = shop(tmp_path, [job(name) for name in names], [machine("<b>m</b>", 8, 8, 1)])
     page = visit(command, *(asked if command == "plan" else (asked[0], "--nodes", asked[2])))
     page.set_viewport_size(PHONE)
-    assert page.locator("script, img, b").count() == 0
+    assert page.locator("main script, img, b").count() == 0
     assert sorted(page.locator("article .key span").all_inner_texts()) == sorted(names)
     assert fits_across(page)
+
+
+def seen(page, selector):
+    return page.locator(f"{selector} >> visible=true").all_inner_texts()
+
+
+def test_every_workload_is_on_each_of_its_numbered_machines(visit, tmp_path):
+    work = [{"name": f"job-{n}.", "cpus": 0.1, "count": 1 + n % 2} for n in range(2000)]
+    asked = shop(tmp_path, work, [machine("m", 8, 800, 1)])
+    page = visit("plan", *asked, "--no-advice", "--json")
+    drawn = page.evaluate(
+        """() => [...document.querySelectorAll("article")].map(one => [
+            one.querySelector("h3").textContent,
+            [...one.querySelectorAll(".key span")].map(name => name.textContent)])"""
+    )
+    loads = [
+        sorted(name if n == 1 else f"{n} x {name}" for name, n in load["workloads"].items())
+        for load in page.outcome.json["machines"]
+    ]
+    assert len(loads) > 24 and sorted(sorted(names) for _, names in drawn) == sorted(loads)
+    numbers = [int(re.match(r"#(\d+)", title)[1]) for title, _ in drawn]
+    assert numbers == sorted(set(numbers))
+
+    page.get_by_label("Filter").fill("JOB-1999.")
+    homes = [title for title, names in drawn if any("job-1999." in name for name in names)]
+    assert [text.split(":")[0] for text in seen(page, "h3")] == [x.split(":")[0] for x in homes]
+    where, cost = seen(page, "tbody tr")
+    assert homes[0].split(":")[0] in where and "*" in cost
+    assert "job-1999." in seen(page, "li")[0] and "job-1999." in seen(page, ".match")[0]
+    page.get_by_label("Filter").fill("nobody")
+    assert not seen(page, "section") and page.inner_text("output").startswith("0 of")
+    page.get_by_label("Filter").fill("")
+    assert len(seen(page, "article")) == 6
+
+
+def many(tmp_path, command, names):
+    """The arguments of a command whose page folds, with a machine or a plot for each name."""
+    if command == "size":
+        rows = [f"{n}\t{name}\tCOMPLETED\t1\t8 GB\t1 GB\t1m" for n, name in enumerate(names * 9)]
+        header = "task_id\tprocess\tstatus\tcpus\tmemory\tpeak_rss\trealtime"
+        (tmp_path / "trace.txt").write_text("\n".join([header, *rows]))
+        return "size", tmp_path / "trace.txt"
+    work = [job(name, 3, duration="1h") for name in names]
+    if command == "place":
+        given = shop(tmp_path, work, [machine("m", 4, 8, None, count=len(names))])
+        return "place", given[0], "--nodes", given[2]
+    more = ("--deadline", "62m") if command == "schedule" else ("--no-advice",)
+    return command, *shop(tmp_path, work, [machine("m", 4, 8, 1)]), *more
+
+
+PAGES = ["plan", "place", "schedule", "size"]
+
+
+@pytest.mark.parametrize("command", PAGES)
+def test_every_page_can_be_filtered_opened_and_printed(visit, tmp_path, command):
+    names = [f"job-{n:03}" for n in range(220)]
+    page = visit(*many(tmp_path, command, names))
+    assert page.locator("details").count() and not page.locator("details[open]").count()
+    assert "--json" not in page.inner_text("main")
+    page.get_by_label("Filter").fill("job-219")
+    assert set(re.findall(r"job-\d+", " ".join(seen(page, ":is(article, .item)")))) == {"job-219"}
+    page.get_by_label("Filter").fill("")
+    page.get_by_role("button", name="Open all").click()
+    assert not page.locator("details:not([open])").count()
+    page.get_by_role("button", name="Close all").click()
+    page.emulate_media(media="print")
+    assert page.evaluate(
+        """() => [...document.querySelectorAll("article, li, figure, .scroll")].every(
+            one => one.checkVisibility() && one.scrollHeight <= one.clientHeight + 1)"""
+    )
+
+
+@pytest.mark.parametrize("command", PAGES)
+def test_a_long_name_keeps_every_column_on_the_paper(visit, tmp_path, command):
+    page = visit(*many(tmp_path, command, ["a" * 65, "b" * 253]))
+    page.set_viewport_size(PAPER)
+    page.emulate_media(media="print")
+    edges = "all => Math.max(...all.map(cell => cell.getBoundingClientRect().right))"
+    assert page.locator("th, td, small").evaluate_all(edges) <= PAPER["width"]
+
+
+LEFT_OF = """([selector, word]) => {
+    const walker = document.createTreeWalker(document.querySelector(selector), 4);
+    while (walker.nextNode()) {
+        const at = walker.currentNode.data.indexOf(word), range = new Range();
+        if (at < 0) continue;
+        range.setStart(walker.currentNode, at);
+        range.setEnd(walker.currentNode, at + word.length);
+        return range.getBoundingClientRect().left;
+    }
+}"""
+
+
+def test_right_to_left_names_keep_their_counts(visit, tmp_path):
+    work = [job("שרת", count=2), job("خادم", count=3), job("גדול", 99, count=7)]
+    asked = shop(tmp_path, work, [machine("m", 8, 8, None)])
+    page = visit("place", asked[0], "--nodes", asked[2], status=1)
+    for selector, parts in {
+        "article .key": ["3 x", "خادم", "2 x", "שרת"],
+        "li": ["גדול", "7", "copies"],
+    }.items():
+        lefts = [page.evaluate(LEFT_OF, [selector, part]) for part in parts]
+        assert lefts == sorted(lefts)
+
+
+def test_place_says_in_words_who_holds_what(visit, tmp_path):
+    work = [job("train", gpus=1, count=3), job("lab", gpus=0.25), job("agent", count="per-machine")]
+    nodes = [machine("gpu-1", 8, 32, None, **card("T4", "16GiB", 2)), machine("cpu-1", 2, 8, None)]
+    asked = shop(tmp_path, work, nodes)
+    page = visit("place", asked[0], "--nodes", asked[2], "--order", "given", "--json", status=1)
+    assert seen(page, ".holders") == ["train", "train"]
+    assert seen(page, "h3 small") == ["3 copies", "1 copy"]
+    assert "agent (one on each machine)" in seen(page, "article")[1]
+    assert page.outcome.json["unplaced"][0]["reason"].startswith("no devices match request: 1 node")
+    assert seen(page, "li")[0].startswith(
+        "train, 1 copy: no node has the devices that it needs free "
+        "(on gpu-1: both matching cards in use; on cpu-1: no devices available)"
+    )

@@ -12,7 +12,7 @@ from typing import Any
 
 import click
 
-from fleetfit.cli.output import print_error
+from fleetfit.cli.output import page_named, print_error, warn_of_old_page
 from fleetfit.model.errors import FleetfitError, Invalid
 
 # The module `fleetfit.cli.NAME` holds a click command or group called NAME. It is imported only
@@ -94,13 +94,14 @@ def fleetfit() -> None:
 def run(arguments: list[str]) -> int:
     """Run one command line, and return its exit status."""
     # A command corrects this once it has read its flags and the settings.
-    state = {"json": "--json" in arguments}
+    state: dict[str, Any] = {"json": "--json" in arguments, "page": page_named(arguments)}
     try:
         with fleetfit.make_context("fleetfit", list(arguments), obj=state) as context:
             return fleetfit.invoke(context) or 0
     except click.exceptions.Exit as done:
         return done.exit_code
     except (KeyboardInterrupt, click.Abort):
+        warn_of_old_page(state["page"])
         return INTERRUPTED
     except BrokenPipeError:
         return BROKEN_PIPE
@@ -110,6 +111,7 @@ def run(arguments: list[str]) -> int:
     except (FleetfitError, click.ClickException, OSError) as failure:
         error = _expected(failure)
         print_error(error, as_json=state["json"])
+        warn_of_old_page(state["page"])
         return error.exit_status
 
 

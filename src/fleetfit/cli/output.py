@@ -2,7 +2,11 @@
 
 import json
 import os
-from collections.abc import Iterable, Mapping
+import re
+import sys
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import redirect_stdout
+from itertools import pairwise
 from typing import Any
 
 import click
@@ -43,7 +47,15 @@ def print_error(error: FleetfitError, *, as_json: bool) -> None:
 
 
 def write_page(path: str, page: str) -> None:
-    """The file of `--html`. In `plan --html a.yaml b.yaml`, the page's name was forgotten."""
+    """The file of `--html`. In `plan --html a.yaml b.yaml`, the page's name was forgotten.
+
+    With `-` the page takes standard output, and the usual report goes to standard error.
+    """
+    context = click.get_current_context()
+    if path == "-":
+        click.echo(page.encode())
+        context.with_resource(redirect_stdout(sys.stderr))
+        return
     if (
         not path.lower().endswith((".html", ".htm"))
         and os.path.isfile(path)
@@ -52,4 +64,17 @@ def write_page(path: str, page: str) -> None:
         raise Invalid("--html would overwrite this file; name one that ends in .html", Source(path))
     with open(path, "w", encoding="utf-8") as file:
         file.write(page)
+    context.obj["page"] = None
     print_status(f"wrote {path}")
+
+
+def page_named(arguments: Sequence[str]) -> str | None:
+    """The file of `--html`, even on a command line that has a mistake."""
+    words = [part for word in arguments for part in re.split("(?<=^--html)=", word)]
+    return next((path for flag, path in pairwise(words) if flag == "--html"), None)
+
+
+def warn_of_old_page(path: str | None) -> None:
+    """After a failure, an earlier run's page must not pass for this one's."""
+    if path and path.lower().endswith((".html", ".htm")) and os.path.isfile(path):
+        print_status(f"warning: {path} was not updated, and still shows an earlier answer")

@@ -195,9 +195,10 @@ def closing_sections(
     catalog: Catalog,
     period: Period,
     disks_a_run: int | None = None,
+    most_notes: int = 12,
 ) -> Iterator[Section]:
     yield bullets("Cheaper, if you can", [advice_line(one, period) for one in what_ifs.advice])
-    yield bullets("Assumed", terminal.folded(notes, most=12))
+    yield bullets("Assumed", terminal.folded(notes, most_notes))
     yield Section(
         None, [COMPUTE_ONLY.message, *_volumes_lines(volumes, disks_a_run), prices_line(catalog)]
     )

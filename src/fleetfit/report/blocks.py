@@ -6,6 +6,8 @@ All text in them is plain. Each view escapes it in its own way.
 from collections.abc import Sequence
 from typing import NamedTuple
 
+EVERY = 10**9  # as a limit on rows or notes: a web page leaves none out
+
 
 class Table(NamedTuple):
     headers: Sequence[str]  # one that starts with ">" aligns its column right
@@ -35,6 +37,11 @@ class Section(NamedTuple):
 
 def bullets(title: str, items: Sequence[str]) -> Section:
     return Section(title, [Bullets(items)] if items else [])
+
+
+def most_notes(most_rows: int, usual: int = 12) -> int:
+    """How many assumptions to show beside tables of that many rows."""
+    return EVERY if most_rows >= EVERY else usual
 
 
 def capped(headers: Sequence[str], rows: Sequence[Sequence[str]], most: int) -> list[Part]:

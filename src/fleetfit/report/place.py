@@ -8,7 +8,7 @@ from fleetfit.model.devices import GPU, split_name
 from fleetfit.model.units import WHOLE, format_millis, format_size, plural
 from fleetfit.report import terminal
 from fleetfit.report.answer import model_warnings
-from fleetfit.report.blocks import Part, Section, Table, bullets
+from fleetfit.report.blocks import Part, Section, Table, bullets, most_notes
 from fleetfit.report.nodes import available_gpus
 from fleetfit.report.objects import Json
 
@@ -19,7 +19,12 @@ def place_object(layout: Layout) -> Json:
     return {
         "placements": [_placement_object(placement) for placement in layout.placements],
         "unplaced": [
-            {"workload": entry.workload, "count": entry.count, "reason": entry.reason}
+            {
+                "workload": entry.workload,
+                "count": entry.count,
+                "reason": entry.reason,
+                "explanation": entry.explanation,
+            }
             for entry in layout.unplaced
         ],
         "nodes": [_node_object(node) for node in layout.nodes],
@@ -55,18 +60,18 @@ def _node_object(node: NodeLoad) -> Json:
     }
 
 
-def place_sections(layout: Layout) -> list[Section]:
+def place_sections(layout: Layout, most_rows: int = MOST_ROWS) -> list[Section]:
     left_over = [
-        f"{entry.workload}, {plural(entry.count, 'copy', 'copies')}: {entry.reason}"
-        for entry in layout.unplaced[:MOST_ROWS]
+        f"{entry.workload}, {plural(entry.count, 'copy', 'copies')}: {entry.explanation}"
+        for entry in layout.unplaced[:most_rows]
     ]
-    left_over += _more(len(layout.unplaced), "workload")
+    left_over += _more(len(layout.unplaced), "workload", most_rows)
     return [
         Section(None, [headline(layout), *model_warnings(layout.warnings)]),
         bullets("Left over", left_over),
-        Section("Placed", _placed(layout.placements)),
-        Section("Still free", _free(layout.nodes)),
-        bullets("Assumed", terminal.folded(layout.assumptions, most=12)),
+        Section("Placed", _placed(layout.placements, most_rows)),
+        Section("Still free", _free(layout.nodes, most_rows)),
+        bullets("Assumed", terminal.folded(layout.assumptions, most_notes(most_rows))),
     ]
 
 
@@ -91,11 +96,11 @@ def headline(layout: Layout) -> str:
     return f"{text}; {left:,} left over." if left else f"{text}."
 
 
-def _placed(placements: Sequence[Placement]) -> list[Part]:
+def _placed(placements: Sequence[Placement], most_rows: int) -> list[Part]:
     """Copies that follow one another with the same node and devices share a row."""
     runs = groupby(placements, key=lambda one: (one.workload, one.node, one.devices))
     rows, shown = [], 0
-    for (workload, node, devices), run in islice(runs, MOST_ROWS):
+    for (workload, node, devices), run in islice(runs, most_rows):
         copies = [one.copy for one in run]
         shown += len(copies)
         numbers = f"{copies[0]}-{copies[-1]}" if copies[1:] else str(copies[0])
@@ -110,7 +115,7 @@ def _devices(given: GivenDevices) -> str:
     return f"{share}{given.group.strip('/')} {', '.join(given.ids)}{score}"
 
 
-def _free(nodes: Sequence[NodeLoad]) -> list[Part]:
+def _free(nodes: Sequence[NodeLoad], most_rows: int) -> list[Part]:
     rows = [
         (
             node.machine.name,
@@ -119,10 +124,10 @@ def _free(nodes: Sequence[NodeLoad]) -> list[Part]:
             "" if node.free.disk_bytes is None else format_size(node.free.disk_bytes, down=True),
             ", ".join(_free_devices(node)) or ("none" if node.free.devices else ""),
         )
-        for node in nodes[:MOST_ROWS]
+        for node in nodes[:most_rows]
     ]
     table = Table(("Node", ">CPUs", ">Memory", ">Disk", "Devices"), rows)
-    return [table, *_more(len(nodes), "node")] if rows else []
+    return [table, *_more(len(nodes), "node", most_rows)] if rows else []
 
 
 def _free_devices(node: NodeLoad) -> Iterator[str]:
@@ -133,6 +138,6 @@ def _free_devices(node: NodeLoad) -> Iterator[str]:
             yield f"{format_millis(device.millis)} of {device.id}"
 
 
-def _more(total: int, noun: str, shown: int = MOST_ROWS) -> list[str]:
+def _more(total: int, noun: str, shown: int) -> list[str]:
     rest = total - shown
     return [f"and {plural(rest, f'more {noun}')}, which --json lists"] if rest > 0 else []

@@ -20,7 +20,7 @@ from fleetfit.model.notes import Note
 from fleetfit.model.units import NANOS, format_duration, format_millis, format_size, plural
 from fleetfit.model.workload import Workload
 from fleetfit.report import answer, figures, terminal
-from fleetfit.report.blocks import Part, Section, Table, capped
+from fleetfit.report.blocks import EVERY, Part, Section, Table, capped, most_notes
 from fleetfit.report.compare import Comparison, comparison_sections
 from fleetfit.report.plan_cluster import bill_parts, cluster_lines
 
@@ -107,7 +107,9 @@ def opening_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
 def closing_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
     fleet = report.fleet
     yield Section("Or on one host, as plain Compose runs it", list(_one_host(report)))
-    yield Section("Other regions", _runners_up(report))
+    yield Section(
+        "Other regions", _runners_up(report, EVERY if most_rows == EVERY else MOST_REGIONS)
+    )
     if fleet.cost_nanos:
         yield Section("Cost by workload", _by_workload(report, most_rows))
     elif fleet.machines:
@@ -119,6 +121,7 @@ def closing_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
         fleet.catalog,
         report.period,
         None if report.per_run is None else disks_for_one_run(fleet),
+        most_notes(most_rows),
     )
 
 
@@ -290,7 +293,7 @@ def _one_host(report: PlanReport) -> Iterator[str]:
         yield "That host runs the Compose services only."
 
 
-def _runners_up(report: PlanReport) -> list[Part]:
+def _runners_up(report: PlanReport, most: int) -> list[Part]:
     period = report.period
     ranked = sorted(
         report.fleet.runners_up,
@@ -305,4 +308,4 @@ def _runners_up(report: PlanReport) -> list[Part]:
         ]
         for one in ranked
     ]
-    return capped(("Region", period.header), rows, MOST_REGIONS)
+    return capped(("Region", period.header), rows, most)

@@ -15,7 +15,7 @@ from fleetfit.model.units import (
     plural,
 )
 from fleetfit.report import answer, objects, terminal
-from fleetfit.report.blocks import Section, bullets, capped
+from fleetfit.report.blocks import Section, bullets, capped, most_notes
 from fleetfit.report.figures import amount, monthly, percent, prices_line
 from fleetfit.report.objects import Json
 
@@ -34,7 +34,7 @@ def size_sections(sizing: Sizing, most_rows: int = MOST_ROWS) -> list[Section]:
         _table("Raise these first", urgent, most_rows),
         _table("Then change these" if urgent else "Ask for this", others, most_rows),
         Section("Backtest", list(_backtest(sizing))),
-        bullets("Assumed", terminal.folded(sizing.assumptions, most=most_rows // 2)),
+        bullets("Assumed", terminal.folded(sizing.assumptions, most_notes(most_rows, 6))),
         Section(None, closing),
     ]
 

@@ -7,10 +7,11 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from fleetfit.model.notes import Note
-from fleetfit.report.blocks import Bullets, Part, Section, Table
+from fleetfit.report.blocks import EVERY, Bullets, Part, Section, Table
 
 WIDEST = 100
 MOST_NOTES = 20
+MOST_NAMED = 5
 # Controls, the marks that reorder text, and halves of characters that no encoding can write.
 _CONTROLS = "\0-\t\v-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff"
 _CONTROL = re.compile(f"[{_CONTROLS}\n]")
@@ -109,7 +110,7 @@ def _part(part: Part, indent: int) -> str:
     return paragraph(part, indent=indent)
 
 
-def listing(names: Sequence[str], most: int = 5) -> str:
+def listing(names: Sequence[str], most: int = MOST_NAMED) -> str:
     """`a, b and c`, or `a, b and 40 more`."""
     if len(names) > most:
         names = [*names[: most - 1], f"{len(names) - most + 1:,} more"]
@@ -117,7 +118,8 @@ def listing(names: Sequence[str], most: int = 5) -> str:
 
 
 def folded(notes: Iterable[Note], most: int = MOST_NOTES) -> list[str]:
-    """One line for each message, with the workloads that it concerns."""
+    """One line for each message, with some of its workloads, or all where `most` is `EVERY`."""
+    named = EVERY if most >= EVERY else MOST_NAMED
     alike: dict[str, list[Note]] = defaultdict(list)
     for note in dict.fromkeys(notes):
         alike[note.message].append(note)
@@ -129,9 +131,9 @@ def folded(notes: Iterable[Note], most: int = MOST_NOTES) -> list[str]:
         if len(who) < 2:
             lines.append(str(group[0]))
         elif message.startswith(("states ", "asks ")):
-            lines.append(f"{listing(who)} {message.replace('s ', ' ', 1)}")
+            lines.append(f"{listing(who, named)} {message.replace('s ', ' ', 1)}")
         else:
-            lines.append(f"{listing(who)}: {message}")
+            lines.append(f"{listing(who, named)}: {message}")
     if len(lines) > most:
         lines[most - 1 :] = [f"and {len(lines) - most + 1:,} more, which --json lists"]
     return lines

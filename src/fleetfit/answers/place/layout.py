@@ -1,12 +1,12 @@
 """Turning positions in lists of units, nodes and cards into the names and ids that users see."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cache
 
 from fleetfit.answers.place.bindings import Arrangement, Binding, bound_copies, gang_of
 from fleetfit.answers.place.nodes import Survey
-from fleetfit.answers.place.reasons import OTHER_TYPE, Reasons
+from fleetfit.answers.place.reasons import OTHER_TYPE, Reasons, plainly
 from fleetfit.answers.place.results import (
     Free,
     FreeDevice,
@@ -126,9 +126,15 @@ def unplaced(units: Sequence[Unit], arrangement: Arrangement, survey: Survey) ->
             reason = because("place.would-queue", why=reason)
         if len(unit.members) > 1:
             reason = because("place.together", why=reason, name=unit.name)
-        yield from (Unplaced(w.name, left * copies, say(reason)) for w, copies in unit.members)
-    for daemon, count in Counter(name for names in survey.crowded_out for name in names).items():
-        yield Unplaced(daemon, count, say(because("place.daemon-without-room", count=count)))
+        words = say(reason), say(plainly(reason))
+        yield from (Unplaced(w.name, left * copies, *words) for w, copies in unit.members)
+    full: dict[str, list[str]] = defaultdict(list)
+    for node, daemons in zip(survey.machines, survey.crowded_out, strict=True):
+        for daemon in daemons:
+            full[daemon].append(node.name)
+    for daemon, nodes in full.items():
+        reason = because("place.daemon-without-room", count=len(nodes), nodes=tuple(nodes))
+        yield Unplaced(daemon, len(nodes), say(reason), say(plainly(reason)))
 
 
 def _objections(

@@ -1,6 +1,6 @@
 """Why a copy has no node, node by node in summary."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -15,15 +15,35 @@ from fleetfit.model.notes import Reason
 from fleetfit.model.units import WHOLE
 
 MOST_CAUSES = 6
+MOST_NODES = 3  # named for one cause
 NO_DEVICES = because("devices.none")
 OTHER_TYPE = because("place.other-type")
+_PLAIN = ("causes", "cause", "no-devices-match", "daemon-without-room")
+
+Causes = dict[Reason, list[int]]  # the nodes that each rules out
+
+
+def plainly(reason: Reason) -> Reason:
+    """The same refusal in plain words, which name the nodes."""
+    if reason == NO_DEVICES:
+        return because("place.plain-no-devices")
+
+    def reworded(name: str, value: object) -> object:
+        if name == "causes" and isinstance(value, tuple):
+            return tuple(map(plainly, value))
+        is_whole = reason.code.startswith("place.") and reason.code != "place.cause"
+        return plainly(value) if is_whole and isinstance(value, Reason) else value
+
+    name = reason.code.removeprefix("place.")
+    code = f"place.plain-{name}" if name in _PLAIN else reason.code
+    return Reason(code, tuple((name, reworded(name, value)) for name, value in reason.fields))
 
 
 class _Screening(NamedTuple):
     """What all needs with the same conditions and device requests share."""
 
     headline: Reason
-    causes: Counter[Reason]
+    causes: Causes
     passed: list[int]  # nodes of the right kind, whose devices would serve
 
 
@@ -46,14 +66,20 @@ class Reasons:
         headline, causes, passed = self._screenings[shared]
         if headline == NO_DEVICES and len(causes) == 1:
             return NO_DEVICES
-        causes = causes + self._shortages(need, passed, otherwise)
+        short = self._shortages(need, passed, otherwise)
+        causes = causes | {why: causes.get(why, []) + nodes for why, nodes in short.items()}
         # Nodes that could never serve say least, however many they are.
-        ranked = sorted(causes.most_common(), key=lambda cause: cause[0] == NO_DEVICES)
+        ranked = sorted(causes.items(), key=lambda cause: (cause[0] == NO_DEVICES, -len(cause[1])))
         if len(ranked) > MOST_CAUSES:
-            others = sum(nodes for _, nodes in ranked[MOST_CAUSES - 1 :])
+            others = [node for _, nodes in ranked[MOST_CAUSES - 1 :] for node in nodes]
             ranked[MOST_CAUSES - 1 :] = [(because("place.other-causes"), others)]
-        listed = tuple(because("place.cause", count=count, why=why) for why, count in ranked)
+        listed = tuple(self._cause(why, nodes) for why, nodes in ranked)
         return because("place.causes", headline=headline, causes=listed)
+
+    def _cause(self, why: Reason, nodes: list[int]) -> Reason:
+        names = [self.survey.machines[node].name for node in nodes[:MOST_NODES]]
+        names += [f"{len(nodes) - MOST_NODES:,} more"] * (len(nodes) > MOST_NODES)
+        return because("place.cause", count=len(nodes), why=why, nodes=tuple(names))
 
     def _screen(self, need: Need) -> _Screening:
         mismatches = self.survey.mismatch(need)
@@ -67,7 +93,11 @@ class Reasons:
             headline = because("place.no-match")
         elif right_kind == {NO_DEVICES}:
             headline = NO_DEVICES
-        return _Screening(headline, Counter(filter(None, whys)), passed)
+        causes: Causes = {}
+        for node, why in enumerate(whys):
+            if why:
+                causes.setdefault(why, []).append(node)
+        return _Screening(headline, causes, passed)
 
     def _lacks(self, need: Need) -> list[Reason | None]:
         """For each node, why its devices do not serve, or None."""
@@ -94,13 +124,13 @@ class Reasons:
 
         return self._card_states.each(lack_by_outline)
 
-    def _shortages(self, need: Need, nodes: list[int], otherwise: Reason) -> Counter[Reason]:
-        causes: Counter[Reason] = Counter()
+    def _shortages(self, need: Need, nodes: list[int], otherwise: Reason) -> Causes:
+        causes: Causes = defaultdict(list)
         short: dict[str, list[tuple[int, int]]] = defaultdict(list)  # by how much, and where
         for node in nodes:
             room = self.rooms[node]
             if daemons := self.survey.crowded_out[node]:
-                causes[because("place.daemon-too-big", daemons=daemons)] += 1
+                causes[because("place.daemon-too-big", daemons=daemons)].append(node)
             elif room.cpu_millis < need.cpu_millis:
                 short["cpus"].append((need.cpu_millis - room.cpu_millis, node))
             elif room.memory_bytes < need.memory_bytes:
@@ -108,11 +138,10 @@ class Reasons:
             elif (refusal := next(iter(room.refusals(need)), None)) and refusal.need == "disk":
                 short["disk"].append((refusal.short_by, node))
             else:
-                causes[refusal.reason if refusal else otherwise] += 1
+                causes[refusal.reason if refusal else otherwise].append(node)
         for what, misses in short.items():
             least, nearest = min(misses)
             why = next(r.reason for r in self.rooms[nearest].refusals(need) if r.need == what)
-            causes[why if max(misses)[0] == least else because("place.at-most", why=why)] = len(
-                misses
-            )
+            why = why if max(misses)[0] == least else because("place.at-most", why=why)
+            causes[why] = [node for _, node in misses]
         return causes

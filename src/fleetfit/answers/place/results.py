@@ -37,7 +37,8 @@ class Unplaced(Struct, frozen=True):
 
     workload: str
     count: int
-    reason: str
+    reason: str  # in the words of a scheduler, with nodes counted
+    explanation: str = ""  # the same in plain words, with nodes named
 
 
 class FreeDevice(Struct, frozen=True, gc=False):

@@ -1,4 +1,4 @@
-"""A plan or a layout as one web page, with no script and nothing to fetch."""
+"""A plan or a layout as one web page, with nothing to fetch."""
 
 from fleetfit.report.html.page import layout_page, plan_page
 

@@ -11,7 +11,7 @@ from fleetfit.model.workload import Workload
 from fleetfit.report import figures
 
 COLOURS = 10  # page.css has as many
-MOST_NAMES = 16  # on one machine; smaller workloads are drawn as one
+MOST_NAMES = 16  # on one machine; smaller workloads are named too, and share one colour
 
 
 class Piece(NamedTuple):
@@ -24,6 +24,7 @@ class Bar(NamedTuple):
     name: str
     figure: str
     pieces: list[Piece]
+    holders: str = ""  # of a card, in words
 
 
 class Drawing(NamedTuple):
@@ -59,14 +60,25 @@ def draw(
         bar("Memory", memory, partial(format_size, down=True)),
     ]
     for group, card_id, use in cards:
-        bars.append(
-            bar(f"{group.type.upper()} {card_id}", use, format_millis, figures.card_name(group))
-        )
-    copies = load.workloads
-    key = [Piece(f"{copies[n]:,} x {n}" if copies.get(n, 1) > 1 else n, named[n]) for n in named]
-    if len(weights) > len(named):
-        key.append(Piece(f"{len(weights) - len(named):,} more", "rest"))
+        drawn = bar(f"{group.type.upper()} {card_id}", use, format_millis, figures.card_name(group))
+        bars.append(drawn._replace(holders=_holders(use)))
+    key = [Piece(_copies(n, load), named.get(n, "rest")) for n, _ in weights.most_common()]
     return Drawing(title, about, bars, key)
+
+
+def _copies(name: str, load: costs.Loaded) -> str:
+    if name in load.daemons:
+        return f"{name} (one on each machine)"
+    return name if load.workloads.get(name, 1) == 1 else f"{load.workloads[name]:,} x {name}"
+
+
+def _holders(card: costs.Use) -> str:
+    parts = [*card.taken.items(), ("free", card.idle), ("not available", card.kept)]
+    return ", ".join(
+        name if part == card.size else f"{name} ({format_millis(part)})"
+        for name, part in parts
+        if part > 0
+    )
 
 
 def _told_apart(usual: Mapping[str, str]) -> dict[str, str]:

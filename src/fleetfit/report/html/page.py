@@ -1,25 +1,37 @@
-"""The pages of `plan --html` and `place --html`."""
+"""The pages of `plan` and `place`, and the frame that every page shares."""
 
+import re
+from base64 import b64encode
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from hashlib import sha256
+from importlib.resources import files
 from typing import NamedTuple
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup
+from markupsafe import Markup, escape
 
-from fleetfit.answers.place.results import Layout
+from fleetfit.answers.place.results import Layout, NodeLoad
+from fleetfit.answers.results import Load
 from fleetfit.model.notes import Note
 from fleetfit.model.units import plural
 from fleetfit.report import figures, plan, terminal
-from fleetfit.report.blocks import Bullets, Section, Table, bullets
+from fleetfit.report.blocks import EVERY, Bullets, Section, Table, bullets
 from fleetfit.report.html.drawing import Drawing, draw, styles
 from fleetfit.report.place import place_sections
 
-MOST_ROWS = 60
-MOST_NOTES = 200
-MOST_DRAWN = 5000
+MOST_IN_VIEW = 30  # rows of a table; on a screen, a longer one scrolls in its own box
+MOST_WITH_BARS = 5000  # drawings; later ones only name their workloads
 MOST_OPEN = 24  # drawings; more than that fold into groups
+FIRST_OPEN = 6  # and then this many stay in view
 GROUP_SIZE = 100
+
+_LONG_WORD = re.compile(r"(?<!\S)\S{25}")
+_RIGHT_TO_LEFT = (
+    "\u0590-\u08ff\u200f\ufb1d-\ufdff\ufe70-\ufefc\U00010800-\U00010fff\U0001e800-\U0001efff"
+)
+_WORD = rf"[^\s,:;(){_RIGHT_TO_LEFT}]*+[{_RIGHT_TO_LEFT}][^\s,:;()]*"
+_WORDS = re.compile(rf"(?<![^\s,:;()])({_WORD}(?: {_WORD})*)")
 
 
 class Group(NamedTuple):
@@ -31,56 +43,76 @@ class Group(NamedTuple):
 
 def plan_page(report: plan.PlanReport) -> str:
     style = styles([*report.split.by_workload])
-    loads = plan.costliest_first(report.fleet)
-    by_type: dict[str, list[Drawing]] = defaultdict(list)
-    for load in loads[:MOST_DRAWN]:
+    drawings: list[tuple[str, Drawing]] = []
+    homes: dict[str, list[str]] = defaultdict(list)
+    for numbers, load in _numbered(plan.costliest_first(report.fleet)):
         cost = "" if load.owned else report.period.phrase(load.cost_nanos)
-        drawing = draw(plan.load_name(load), cost, load, report.sized, style)
-        by_type["Owned" if load.owned else figures.type_name(load.machine)].append(drawing)
-    return _page(
-        [*plan.opening_sections(report, MOST_ROWS)],
-        _groups(by_type, "layout"),
-        len(loads),
-        [*plan.closing_sections(report, MOST_ROWS), warnings_section(report.fleet.warnings)],
+        drawing = draw(f"{numbers}: {plan.load_name(load)}", cost, load, report.sized, style)
+        drawings.append(("Owned" if load.owned else figures.type_name(load.machine), drawing))
+        for name, copies in {**load.workloads, **dict.fromkeys(load.daemons, 1)}.items():
+            each = f" ({copies:,} on {'each' if load.count > 1 else 'it'})" * (copies > 1)
+            homes[name].append(numbers + each)
+    rows = [(name, ", ".join(homes[name])) for name in report.sized if name in homes]
+    index = [Table(("Workload", "Machines"), rows)] if len(drawings) > FIRST_OPEN else []
+    return render_page(
+        "page.html",
+        [*plan.opening_sections(report, EVERY)],
+        [
+            Section("Where each workload runs", index),
+            *plan.closing_sections(report, EVERY),
+            warnings_section(report.fleet.warnings),
+        ],
+        groups=_groups(drawings, "layout"),
     )
+
+
+def _numbered(loads: Sequence[Load]) -> Iterator[tuple[str, Load]]:
+    """Each load with the numbers of its machines, as `#3` or `#4 to #9`."""
+    last = 0
+    for load in loads:
+        first, last = last + 1, last + load.count
+        yield f"#{first}" + f" to #{last}" * (last > first), load
 
 
 def layout_page(layout: Layout) -> str:
     sized = {workload.name: workload for workload in layout.workloads}
     style = styles([*sized])
-    by_use: dict[str, list[Drawing]] = defaultdict(list)
-    for node in sorted(layout.nodes, key=lambda node: not node.workloads)[:MOST_DRAWN]:
-        about = plural(sum(node.workloads.values()), "copy", "copies") if node.workloads else "idle"
+    drawings = []
+    for node in sorted(layout.nodes, key=lambda node: not _copies_on(node)):
+        copies = _copies_on(node)
+        about = plural(copies, "copy", "copies") if copies else "nothing placed"
         drawing = draw(node.machine.name, about, node, sized, style)
-        by_use["In use" if node.workloads else "Idle"].append(drawing)
-    headline, left_over, *rest = place_sections(layout)
-    warnings = warnings_section(layout.warnings)
-    return _page(
-        [headline, left_over], _groups(by_use, "node"), len(layout.nodes), [*rest, warnings]
+        drawings.append(("In use" if copies else "Nothing placed", drawing))
+    headline, left_over, *rest = place_sections(layout, EVERY)
+    closing = [*rest, warnings_section(layout.warnings)]
+    return render_page(
+        "page.html", [headline, left_over], closing, groups=_groups(drawings, "node")
     )
+
+
+def _copies_on(node: NodeLoad) -> int:
+    return sum(node.workloads.values()) + len(node.daemons)
 
 
 def warnings_section(notes: Iterable[Note]) -> Section:
-    return bullets("Warnings", terminal.folded(notes, MOST_NOTES))
+    return bullets("Warnings", terminal.folded(notes, EVERY))
 
 
-def _groups(kinds: dict[str, list[Drawing]], noun: str) -> list[Group]:
-    drawings = [drawing for alike in kinds.values() for drawing in alike]
-    if len(drawings) <= MOST_OPEN:
-        return [Group(None, drawings)] if drawings else []
-    groups = [Group(None, [alike[0] for alike in kinds.values()][:6])]
+def _groups(drawings: Sequence[tuple[str, Drawing]], noun: str) -> list[Group]:
+    """Each drawing once: the first in plain view, and the rest folded by their kind."""
+    in_view = MOST_OPEN if len(drawings) <= MOST_OPEN else FIRST_OPEN
+    groups = [Group(None, [drawing for _, drawing in drawings[:in_view]])] if drawings else []
+    kinds: dict[str, list[Drawing]] = defaultdict(list)
+    for position, (kind, drawing) in enumerate(drawings[in_view:], in_view):
+        kinds[kind].append(drawing if position < MOST_WITH_BARS else drawing._replace(bars=[]))
+    seen = {kind for kind, _ in drawings[:in_view]}
     for kind, alike in kinds.items():
+        count = plural(len(alike), "more " * (kind in seen) + noun)
         for start in range(0, len(alike), GROUP_SIZE):
             some = alike[start : start + GROUP_SIZE]
             span = f"{start + 1:,} to {start + len(some):,} of " * (len(some) < len(alike))
-            groups.append(Group(f"{kind}: {span}{plural(len(alike), noun)}", some))
+            groups.append(Group(f"{kind}: {span}{count}", some))
     return groups
-
-
-def _page(opening: list[Section], groups: list[Group], total: int, closing: list[Section]) -> str:
-    return render_page(
-        "page.html", opening, closing, groups=groups, not_drawn=max(total - MOST_DRAWN, 0)
-    )
 
 
 def render_page(
@@ -98,14 +130,29 @@ def render_page(
     environment.tests |= {
         "table": lambda part: isinstance(part, Table),
         "bullets": lambda part: isinstance(part, Bullets),
+        "long": lambda cell: _LONG_WORD.search(cell) is not None,
     }
+    environment.filters["text"] = _isolated
+    script = files(__package__).joinpath("page.js").read_text(encoding="utf-8")
     (_, (headline, *lead)), *rest = opening
     return environment.get_template(template).render(
         headline=headline,
         lead=lead,
         opening=rest,
         closing=closing,
+        most_in_view=MOST_IN_VIEW,
+        script=Markup(script),
+        script_hash=b64encode(sha256(script.encode()).digest()).decode(),
         **drawn,
+    )
+
+
+def _isolated(text: str) -> Markup:
+    """Right-to-left words are set apart, so that the figures beside them keep their places."""
+    parts = _WORDS.split(terminal.harmless(text))
+    return Markup().join(
+        Markup("<bdi>%s</bdi>") % part if index % 2 else escape(part)
+        for index, part in enumerate(parts)
     )
 
 

@@ -9,11 +9,11 @@ from typing import NamedTuple
 from fleetfit.answers.schedule.results import Point, Rental, Schedule, ScheduledTask
 from fleetfit.model.units import format_duration, plural
 from fleetfit.report import figures
+from fleetfit.report.blocks import EVERY
 from fleetfit.report.figures import amount
 from fleetfit.report.html.page import (
     GROUP_SIZE,
     MOST_OPEN,
-    MOST_ROWS,
     render_page,
     warnings_section,
 )
@@ -53,7 +53,7 @@ class Bar(NamedTuple):
 
 def schedule_page(schedule: Schedule) -> str:
     finish = max(schedule.finish_seconds, 1)
-    headline, pool, curve, *rest = schedule_sections(schedule, MOST_ROWS)
+    headline, pool, curve, *rest = schedule_sections(schedule, EVERY)
     bars = list(_bars(schedule, finish))
     size = GROUP_SIZE if len(bars) > 2 * MOST_OPEN else len(bars) or 1
     return render_page(

@@ -9,10 +9,11 @@ import numpy as np
 from fleetfit.answers.size.results import Size, Sizing
 from fleetfit.model.units import WHOLE, format_millis, format_size, plural
 from fleetfit.model.usage import Series
+from fleetfit.report.blocks import EVERY
 from fleetfit.report.html.page import (
     GROUP_SIZE,
-    MOST_DRAWN,
     MOST_OPEN,
+    MOST_WITH_BARS,
     render_page,
     warnings_section,
 )
@@ -33,8 +34,10 @@ class Plot(NamedTuple):
 
 
 def size_page(sizing: Sizing) -> str:
-    headline, urgent, others, backtest, *rest = size_sections(sizing, max(len(sizing.sizes), 100))
-    drawn = [(size.name, plots) for size in sizing.sizes[:MOST_DRAWN] if (plots := [*_plots(size)])]
+    headline, urgent, others, backtest, *rest = size_sections(sizing, EVERY)
+    drawn = [
+        (size.name, plots) for size in sizing.sizes[:MOST_WITH_BARS] if (plots := [*_plots(size)])
+    ]
     starts = range(MOST_OPEN, len(drawn), GROUP_SIZE)
     return render_page(
         "usage.html",
