@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from fleetfit.answers.audit.auditing import audit
     from fleetfit.answers.pick import pick
     from fleetfit.answers.place.allocator import Allocator
     from fleetfit.answers.place.placing import place
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from fleetfit.engine.running import run_async
     from fleetfit.engine.task import Task
     from fleetfit.engine.usage import load_usage
+    from fleetfit.inputs.clusters import load_cluster
     from fleetfit.inputs.inventory import load_nodes
     from fleetfit.inputs.reading import read
     from fleetfit.model.errors import BackendError, FleetfitError, Invalid, NoFit, NotConfigured
@@ -48,8 +50,10 @@ __all__ = [
     "Task",
     "TaskResult",
     "Workload",
+    "audit",
     "cancel",
     "load_catalog",
+    "load_cluster",
     "load_nodes",
     "load_usage",
     "logs",
@@ -78,6 +82,7 @@ _HOMES = {
     "model.program": "Input Output Step",
     "engine.running": "run_async",
     "model.options": "Limits Options",
+    "answers.audit.auditing": "audit",
     "answers.pick": "pick",
     "answers.place.allocator": "Allocator",
     "answers.place.placing": "place",
@@ -87,6 +92,7 @@ _HOMES = {
     "engine.usage": "load_usage",
     "solver.params": "Search",
     "model.errors": "BackendError FleetfitError Invalid NoFit NotConfigured",
+    "inputs.clusters": "load_cluster",
     "inputs.inventory": "load_nodes",
     "inputs.reading": "read",
     "systems.rendering": "render",

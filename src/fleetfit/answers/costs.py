@@ -39,10 +39,10 @@ def split(fleet: Fleet) -> Split:
             continue
         market = machine.provider, machine.region, machine.spot
         if machine.devices and market not in rates:
-            rates[market] = _rate_without_devices(fleet.catalog.machines, machine)
+            rates[market] = rate_without_devices(fleet.catalog.machines, machine)
         uses = [cpus(load, sized), memory(load, sized)]
         uses += [card.use for card in cards(load)]
-        for use, price in zip(uses, _prices(machine, rates.get(market, 0)), strict=True):
+        for use, price in zip(uses, part_prices(machine, rates.get(market, 0)), strict=True):
             if use.size:
                 overhead += price * load.count * use.kept // use.size
                 for name, amount in use.taken.items():
@@ -59,7 +59,7 @@ def _host_weight(machine: Machine) -> int:
     return host_weight(machine.cpu_millis, machine.memory_bytes) or 1
 
 
-def _rate_without_devices(offers: Sequence[Machine], like: Machine) -> float:
+def rate_without_devices(offers: Sequence[Machine], like: Machine) -> float:
     """The median price of a unit of weight among the plain types sold beside `like`."""
     rates = sorted(
         m.price_nanos / _host_weight(m)
@@ -69,7 +69,7 @@ def _rate_without_devices(offers: Sequence[Machine], like: Machine) -> float:
     return rates[len(rates) // 2] if rates else 0
 
 
-def _prices(machine: Machine, rate: float) -> Iterator[int]:
+def part_prices(machine: Machine, rate: float) -> Iterator[int]:
     """Of its CPUs, its memory and each device.
 
     A fixed weight makes an H100 no dearer than a T4, so the host counts for no more than it

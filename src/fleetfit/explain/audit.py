@@ -5,4 +5,74 @@ WORDS = {
         "folded {pods:#running pod} into {workloads:#workload}, by owner; they are taken as free"
         " to move"
     ),
+    # Prices
+    "no-prices": (
+        "the cluster is in {place}, and there are no prices for that region yet. To fetch them,"
+        " run: fleetfit catalog update {provider}"
+    ),
+    "region-not-listed": (
+        "the cluster is in {place}, and the catalog ({catalog}) has no prices there. Leave out"
+        " --provider and --region. To fetch that region's prices, run: fleetfit catalog update"
+        " {provider}"
+    ),
+    "region-assumed": "the nodes name no region, so they are priced as in {regions:some}",
+    "untyped-node": (
+        "no label says which type the node is, so it has no price and is kept; a --catalog file"
+        " can price it under its own name"
+    ),
+    "unpriced-node": (
+        "there is no price for {type} in {place}, so the node is kept; `fleetfit catalog update"
+        " {provider}` fetches all types and spot prices"
+    ),
+    "unlisted-node": "there is no price for {type}, so the node is kept; --catalog can give one",
+    # What was read
+    "may-not-list": (
+        "your role may not list {what}, so the audit does not know them; the manual has the role"
+        " that it needs"
+    ),
+    "no-budgets": "no disruption budget is listed; if the cluster has any, save `{save}`",
+    "volumes-not-listed": (
+        "the volumes of {claims:some} are not listed, so each is taken to be a disk in its pod's"
+        " zone. A local one would not move: save `{save}`"
+    ),
+    "jobs-not-listed": (
+        "the jobs {jobs:some} are not listed, so their constraints and volumes are not known; each"
+        " group is kept to the datacenters, pools and classes that it runs in"
+    ),
+    "waiting": "room is kept for the pods that wait for a node: {pods:some}",
+    "fits-nowhere": "its pods wait for a node, and no type in the cluster's pools would hold one",
+    # The best fleet
+    "edited": (
+        "--set and the like change only the best fleet; the bill and the steps are for the pods as"
+        " they run"
+    ),
+    "no-requests": (
+        "where a pod requests no CPU or no memory it counts as needing none, as it does for the"
+        " scheduler: {names:some}. --usage prices what they use"
+    ),
+    "defaults": "the best fleet has your defaults for what these do not request: {names:some}",
+    "overhead": (
+        "a type that the cluster has leaves as much room as it does there. Any other leaves what"
+        " the platform's formula does, less what your nodes keep back beyond that"
+    ),
+    "spot": "a workload may use spot if any of its pods is on spot; the steps add none to it",
+    "same-cards": "work with GPUs keeps the model of card that it has",
+    "named-groups": (
+        "pods select {groups:some} by name, so steps only remove nodes there; the best fleet"
+        " changes those groups' types"
+    ),
+    "kept": "the best fleet keeps {nodes:some}: control-plane, unpriced, or the only home of a pod",
+    "no-best": "no best fleet was found, so the nodes after the steps stand in for it: {cause}",
+    # Blockers
+    "control-plane": "control plane",
+    "marked": "marked {mark}",
+    "bare": "no controller would start it again",
+    "budget": "the disruption budget {name} allows no eviction",
+    "two-budgets": "several disruption budgets cover it ({names:some}), so eviction is refused",
+    "local-volume": "it has a volume on its node",
+    "shared-volume": "it shares a one-node volume with another pod",
+    "host-path": "it mounts a folder of its node (hostPath)",
+    "other-scheduler": "the scheduler {name} places it",
+    "rule-not-modelled": "it has a rule that is not modelled; see the warnings",
+    "no-other-home": "no other node, and no new one, would take it",
 }

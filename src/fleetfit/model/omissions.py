@@ -15,6 +15,10 @@ _NOT_COUNTED = frozenset(
         "argo.hooks",
         "argo.not-found",
         "argo.resource",
+        "audit.fits-nowhere",
+        "audit.unlisted-node",
+        "audit.unpriced-node",
+        "audit.untyped-node",
         "kubernetes.unknown-kind",
     )
 )
@@ -24,6 +28,9 @@ _RULES_NOT_KEPT = frozenset(
     (
         "answer.selector-not-applied",
         "arvados.constraint-not-modelled",
+        "audit.jobs-not-listed",
+        "audit.may-not-list",
+        "audit.volumes-not-listed",
         "cluster.near-nothing",
         "cluster.not-filled",
         "cluster.other-topology",

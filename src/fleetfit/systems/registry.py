@@ -34,6 +34,12 @@ NODE_SOURCES = {
     "docker": "docker.nodes",
 }
 
+# The node sources that can be audited. Each folder has a module `running`, with
+#   read(file: SourceFile, options: ReadOptions) -> Cluster
+#   live(options: ReadOptions) -> Cluster
+# and a module `draining`, with commands(step: Step, number: int) -> Iterator[str].
+CLUSTERS = ("kubernetes", "nomad")
+
 # The fields of `Machine` that a saved node takes from the system that it names.
 NODE_TRAITS: dict[str | None, dict[str, Any]] = {
     "kubernetes": {"labels_complete": True},

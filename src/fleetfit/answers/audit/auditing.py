@@ -1,0 +1,207 @@
+"""`audit`: the question, put together from its parts."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from msgspec.structs import replace
+
+from fleetfit.answers.audit import outcome, today
+from fleetfit.answers.audit.best import Setting, best_fleet, undivided
+from fleetfit.answers.audit.drains import Drains
+from fleetfit.answers.audit.ground import Ground
+from fleetfit.answers.audit.pools import Pools
+from fleetfit.answers.audit.results import Audit, Standing
+from fleetfit.answers.audit.shapes import Shape, shapes_of
+from fleetfit.answers.audit.steps import route_to
+from fleetfit.answers.audit.target import Target
+from fleetfit.answers.results import Fleet
+from fleetfit.answers.size.sizing import resize
+from fleetfit.explain import make_note
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.cluster import Cluster
+from fleetfit.model.errors import Invalid, NoFit
+from fleetfit.model.notes import Note
+from fleetfit.model.options import DEFAULT_OPTIONS, MAX_ZONES, NO_LIMITS, Limits, Operation, Options
+from fleetfit.model.usage import Usage
+from fleetfit.model.workload import Workload
+from fleetfit.solver.params import DEFAULT_SEARCH, Search
+
+_LARGE = 10_000  # pods, beyond which the best fleet gets less effort than `plan` would give it
+_LARGE_EFFORT = 0.4
+
+
+def audit(
+    cluster: Cluster,
+    catalog: Catalog,
+    options: Options = DEFAULT_OPTIONS,
+    *,
+    by: str = "namespace",
+    survive: str | None = None,
+    usage: Usage | None = None,
+    limits: Limits = NO_LIMITS,
+    search: Search = DEFAULT_SEARCH,
+    prices: Catalog | None = None,
+) -> Audit:
+    """Price a running cluster, find the best fleet for its pods, and give safe steps towards it.
+
+    Args:
+        cluster: The nodes and pods, as `load_cluster` returns them.
+        catalog: The types for sale. Only those of the cluster's region are used.
+        options: How needs and machines are sized. Overhead is measured unless a profile is named.
+        by: How the bill is split: `namespace`, `workload` or `label:KEY`.
+        survive: `machine` or `zone`: the best fleet and each step leave room to lose any one.
+        usage: Measured use, as `load_usage` returns it, by which the best fleet is then sized.
+        limits: What the machines to rent must keep to.
+        search: When the search for the best fleet ends. Its `effort` scales that for the steps too.
+        prices: The prices of today's nodes, where `catalog` is narrowed to other types.
+
+    Returns:
+        Today's cost and its owners, the best fleet, the steps, and what blocks further ones.
+
+    Raises:
+        NotConfigured: The catalog has no prices for the cluster's region.
+        NoFit: No fleet meets the edits, the limits or `survive`.
+        Invalid: An argument has no such value.
+    """
+    if not isinstance(cluster, Cluster):
+        raise Invalid("expected a cluster, such as fleetfit.load_cluster(SOURCE) returns")
+    owner, prices = today.grouping(by), prices or catalog
+    operation = Operation(scheduler="exact" if cluster.bin_packs else "kubernetes", survive=survive)
+    offers, unpriced = today.priced(cluster, prices)
+    running = list(shapes_of(cluster, (_sized(w, DEFAULT_OPTIONS) for w in cluster.workloads)))
+    wanted = cluster.workloads if cluster.edited is None else cluster.edited
+    planned = list(shapes_of(cluster, (_sized(workload, options) for workload in wanted)))
+
+    pools = Pools(cluster, offers, [shape.workload for shape in (*running, *planned)])
+    choices = pools.options(today.in_place(catalog, *cluster.home), catalog, options, limits)
+    ground = Ground(cluster, running, offers, pools, choices, options)
+    fixed = [
+        pod
+        for shape, homeless in zip(running, ground.homeless, strict=False)
+        for pod in shape.pods
+        if homeless and not pod.daemon
+    ]
+    holding = {pod.node for pod in fixed}
+    kept = [
+        n for n in cluster.nodes if n.control_plane or n.name not in offers or n.name in holding
+    ]
+    if survive == "zone" and len(pools.zones) == 1:
+        raise Invalid(f"the cluster is all in {pools.zones[0]}, so it cannot survive its loss")
+    setting = Setting(
+        *(cluster, offers, catalog, choices, kept, frozenset(pod.name for pod in fixed)),
+        *(options, limits, replace(operation, zones=tuple(pools.zones[:MAX_ZONES]) or None)),
+        replace(
+            search, effort=search.effort * (_LARGE_EFFORT if len(cluster.pods) > _LARGE else 1)
+        ),
+    )
+    as_it_is = planned == running and not survive and limits == NO_LIMITS
+    warnings = [*unpriced, *_waiting(cluster, setting)]
+    try:
+        best = best_fleet(setting, planned, wanted)
+    except (NoFit, Invalid) as error:
+        if not as_it_is:
+            raise
+        best = None
+        warnings.append(make_note("audit.no-best", cause=error.message.partition("\n")[0]))
+
+    target = Target(Drains(ground, survive), limits, search.effort)
+    target.run(list(_rows(best, ground)) if best else ())
+    route = route_to(target)
+    nodes = outcome.nodes_of(ground, route)
+    after = tuple(outcome.standings(ground, route, nodes, after=True))
+    reached = _as_fleet(after, running, best, catalog)
+    if best is None or (
+        as_it_is and best.lower_bound_nanos <= reached.cost_nanos < best.cost_nanos
+    ):
+        best = reached
+    measured = best
+    if usage is not None:
+        wanted = resize(wanted, usage)
+        sized = list(shapes_of(cluster, (_sized(workload, options) for workload in wanted)))
+        measured = best_fleet(setting, sized, wanted)
+    owners, idle = today.split(cluster, offers, prices, owner)
+    return Audit(
+        cluster=cluster,
+        offers=offers,
+        by=by,
+        owners=owners,
+        idle=idle,
+        before=tuple(outcome.standings(ground, route, nodes, after=False)),
+        after=after,
+        steps=tuple(outcome.steps_of(ground, route, nodes)),
+        orders=len(target.orders),
+        blockers=tuple(outcome.blockers_of(ground, after, best)),
+        best=measured,
+        best_as_requested=best,
+        assumptions=_once(_assumed(setting, pools), wanted.assumptions, measured.assumptions),
+        warnings=_once(warnings, wanted.warnings, prices.warnings, measured.warnings),
+    )
+
+
+def _once(*lists: Iterable[Note]) -> tuple[Note, ...]:
+    return tuple(dict.fromkeys(note for notes in lists for note in notes))
+
+
+def _sized(workload: Workload, options: Options) -> Workload:
+    """What a pod does not request, the scheduler counts as nothing."""
+    stated = workload.resources
+    cpus = options.default_cpu_millis if stated.cpu_need is None else stated.cpu_need
+    memory = options.default_memory_bytes if stated.memory_need is None else stated.memory_need
+    return replace(
+        workload, resources=replace(stated, cpu_millis=cpus or 0, memory_bytes=memory or 0)
+    )
+
+
+def _rows(best: Fleet, ground: Ground) -> Iterator[int]:
+    """The machines of a fleet as the rows that a step may add, where there is such a row."""
+    rows = {
+        (o.machine.name, o.machine.spot, o.machine.labels, o.machine.taints, zone): row
+        for row, (o, zone) in enumerate(ground.options, ground.existing)
+    }
+    for load in best.machines:
+        machine = load.machine
+        key = machine.name, machine.spot, machine.labels, machine.taints, load.zone
+        if machine.system and key in rows:
+            yield from [rows[key]] * load.count
+
+
+def _as_fleet(
+    after: Sequence[Standing], shapes: Sequence[Shape], best: Fleet | None, catalog: Catalog
+) -> Fleet:
+    """The nodes that the steps end with. They know today's placement, and so may beat a plan."""
+    loads, workloads = tuple(standing.load for standing in after), undivided(shapes)
+    if best is None:
+        return Fleet(machines=loads, lower_bound_nanos=0, workloads=workloads, catalog=catalog)
+    return replace(best, machines=loads, workloads=workloads, exact_nanos=None, orders=0)
+
+
+def _waiting(cluster: Cluster, setting: Setting) -> Iterator[Note]:
+    names = {node.name for node in cluster.nodes}
+    waiting = [pod for pod in cluster.pods if pod.node not in names and not pod.daemon]
+    if placed := tuple(pod.name for pod in waiting if pod.name not in setting.fixed):
+        yield make_note("audit.waiting", pods=placed)
+    for owner in dict.fromkeys(pod.owner for pod in waiting if pod.name in setting.fixed):
+        yield make_note("audit.fits-nowhere", owner)
+
+
+def _assumed(setting: Setting, pools: Pools) -> Iterator[Note]:
+    cluster, sizing = setting.cluster, setting.sizing
+    if cluster.edited is not None:
+        yield make_note("audit.edited")
+    if setting.offers and cluster.home[1] is None:
+        regions = tuple(sorted({m.region for m in setting.offers.values() if m.region}))
+        yield from [make_note("audit.region-assumed", regions=regions)] * bool(regions)
+    needs = (w.resources for w in cluster.workloads)
+    bare = [None in (need.cpu_need, need.memory_need) for need in needs]
+    if names := tuple(dict.fromkeys(pod.owner for pod in cluster.pods if bare[pod.workload])):
+        defaulted = sizing.default_cpu_millis or sizing.default_memory_bytes
+        yield make_note("audit.defaults" if defaulted else "audit.no-requests", names=names)
+    if setting.options and sizing.overhead == "auto":
+        yield make_note("audit.overhead")
+    if any(node.spot for node in cluster.nodes):
+        yield make_note("audit.spot")
+    if any(offer.gpus for offer in setting.offers.values()):
+        yield make_note("audit.same-cards")
+    if groups := pools.named_groups():
+        yield make_note("audit.named-groups", groups=groups)
+    if setting.kept:
+        yield make_note("audit.kept", nodes=tuple(node.name for node in setting.kept))

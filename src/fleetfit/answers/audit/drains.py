@@ -1,0 +1,171 @@
+"""A replay of draining some nodes: whether the scheduler finds a place for all that they held."""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fleetfit.answers.audit.ground import Ground
+from fleetfit.answers.replay import BALANCE, CHANGE_OF_BALANCE, PACK, TAKES
+from fleetfit.match.topology import rules_of
+from fleetfit.solver.kernel import Replay
+from fleetfit.solver.kernel.arrays import int_zeros, ints
+from fleetfit.solver.problem import Flags, Ints
+
+_CALL_WORK = 6_000  # what a few steps in Python cost, in the replay's units of work
+_KINDS_OF_ORDER = 6
+
+
+class Scene(NamedTuple):
+    """One drain, ready to be replayed. A *place* is a position among its nodes."""
+
+    replay: Replay
+    nodes: Ints  # those that stay or are new, and then any cordoned ones that still count
+    staying: int
+    places: Ints  # of each pod that is not evicted, else -1
+    evicted: Flags
+    homes: Ints  # before it
+
+
+class Outcome(NamedTuple):
+    homes: Ints  # each pod's node afterwards, or -1
+    stuck: Ints  # the pods that found none
+
+
+class Drains:
+    """Here a node is a number, of which `rows` gives the row. The cluster's own are their rows."""
+
+    def __init__(self, ground: Ground, survive: str | None) -> None:
+        self.ground, self.survive, self.work = ground, survive, 0
+        self._orders: dict[int, Ints] = {}
+        self._waiting = np.flatnonzero((ground.homes < 0) & ~ground.daemon)
+        rules = (rule for unit in ground.tables.units for rule in rules_of(unit))
+        self._cordons_count = any(rule.kind == "spread" for rule in rules)
+        wholes: dict[str, int] = {}
+        numbers = [wholes.setdefault(shape.whole, len(wholes)) for shape in ground.shapes]
+        self._whole = np.array(numbers, dtype=np.int64)[ground.shape]
+
+    def scene(self, homes: Ints, rows: Ints, staying: Ints, gone: Ints) -> Scene:
+        """Set up the drain of the nodes `gone`, with the pods at `homes`."""
+        ground = self.ground
+        nodes = np.concatenate([staying, gone]) if self._cordons_count else staying
+        position = np.full(len(rows) + 1, -1)  # the last cell is that of a home of -1
+        position[staying] = np.arange(len(staying))
+        places = position[homes]
+        here = places >= 0
+        kinds = rows[nodes]
+        free = ground.room[kinds]
+        np.subtract.at(free, places[here], ground.wants[here])
+        suits = ground.suits[:, kinds]
+        suits[:, len(staying) :] &= ~TAKES
+        members = here[ground.member]
+        seeds = np.column_stack([ground.group[members], places[ground.member[members]]])
+        own = [(g, at) for at, row in enumerate(kinds.tolist()) for g in ground.groups[row]]
+        if own:
+            seeds = np.concatenate([seeds, own])
+        replay = Replay(
+            ground.tables, ground.size[kinds], np.maximum(free, 0), ground.zone[kinds], suits, seeds
+        )
+        self.work += (
+            3 * _CALL_WORK + 30 * len(homes) + (ground.tables.groups // 4 + 30) * len(nodes)
+        )
+        return Scene(
+            replay, nodes, len(staying), places, (homes >= 0) & ~here & ~ground.daemon, homes
+        )
+
+    def run(self, scene: Scene, rows: Ints, number: int) -> Outcome:
+        """Evict the pods in the order of this number, which also settles the scheduler's lots."""
+        ground, replay, order = self.ground, scene.replay, self._order(number)
+        policies = (
+            (PACK, BALANCE) if ground.cluster.bin_packs else (BALANCE, BALANCE, CHANGE_OF_BALANCE)
+        )
+        replay.work = _CALL_WORK + 2 * len(order)
+        replay.reset(number * 7919 + 1, policies[number // 2 % len(policies)])
+        self._cordon(scene, present=number % 2 == 0)
+        self._fill(replay, self._waiting)  # these take any room that appears, and may go on waiting
+
+        pods, places = order[scene.evicted[order]], scene.places.copy()
+        places[pods] = self._fill(replay, pods)
+        left = pods[places[pods] < 0]
+        if self._cordons_count:
+            # Until it is deleted, a cordoned node is the emptiest domain of a spread. A pod can
+            # wait for that, unless the drain is in turn waiting for the pod.
+            self._cordon(scene, present=False)
+            if len(left) and not (number % 2 == 0 and ground.budgeted[left].any()):
+                places[left] = self._fill(replay, left)
+                left = left[places[left] < 0]
+        homes = np.where(places >= 0, scene.nodes[places], -1)
+        if not len(left):
+            carded = pods[ground.with_cards[pods]]
+            left = carded[
+                ground.card[rows[homes[carded]]] != ground.card[rows[scene.homes[carded]]]
+            ]
+        if self.survive and not len(left):
+            left = self._lost(scene, ground.zone[rows[scene.nodes]], places, order)
+        self.work += replay.work
+        return Outcome(homes, left)
+
+    def _fill(self, replay: Replay, pods: Ints) -> Ints:
+        if not len(pods):
+            return pods
+        found = int_zeros(len(pods))
+        replay.fill(ints(self.ground.shape[pods]), found, len(pods), False)
+        return np.frombuffer(found, dtype=np.int64)[:-1]
+
+    @staticmethod
+    def _cordon(scene: Scene, *, present: bool) -> None:
+        for place in range(scene.staying, len(scene.nodes)):
+            scene.replay.set_alive(place, -1, present)
+
+    def _lost(self, scene: Scene, zones: Ints, places: Ints, order: Ints) -> Ints:
+        """Some pods that the loss of one machine or zone would leave without a place."""
+        ground, replay, by_zone = self.ground, scene.replay, self.survive == "zone"
+        pods = order[(places[order] >= 0) & ~ground.daemon[order]]
+        domains = zones[places[pods]] if by_zone else places[pods]
+        before = ground.zone[ground.homes[pods]] if by_zone else ground.homes[pods]
+        wholes = self._whole[pods]
+        if len(together := pods[_are_parted(wholes, before) & ~_are_parted(wholes, domains)]):
+            return np.asarray(together[:1])
+        if by_zone:  # a pod with a volume waits for its zone
+            pods, domains = pods[~ground.tied[pods]], domains[~ground.tied[pods]]
+        ranked = np.argsort(domains, kind="stable")
+        lost, starts = np.unique(domains[ranked], return_index=True)
+        scratch = int_zeros(len(pods))
+        for domain, some in zip(lost.tolist(), np.split(pods[ranked], starts[1:]), strict=False):
+            if domain < 0:
+                continue
+            node, zone = (-1, domain) if by_zone else (domain, -1)
+            replay.set_alive(node, zone, False)
+            stuck = replay.lose(ints(ground.shape[some]), ints(places[some]), len(some), scratch)
+            replay.set_alive(node, zone, True)
+            if by_zone:
+                self._cordon(scene, present=False)
+            replay.work += _CALL_WORK // 6
+            if stuck >= 0:
+                return np.asarray(some[ground.shape[some] == stuck][:1])
+        return order[:0]
+
+    def _order(self, number: int) -> Ints:
+        """All pods. Small ones first is the worst case, as they use up the room of large ones."""
+        if number not in self._orders:
+            ground, random = self.ground, np.random.default_rng(number)
+            lots = random.random(len(ground.pods))
+            sizes = ground.wants[:, :2] / np.maximum(ground.wants[:, :2].sum(axis=0), 1)
+            ranks: Sequence[np.ndarray] = (
+                sizes.max(axis=1) * (1 + lots / 4),
+                random.permutation(ground.existing + 1)[ground.homes] + lots,  # node by node
+                lots,
+                sizes[:, number // _KINDS_OF_ORDER % 2] * (1 + lots),
+                random.permutation(len(ground.shapes))[ground.shape] + lots,
+                ground.homes + lots,
+            )
+            self._orders[number] = np.argsort(ranks[number % _KINDS_OF_ORDER], kind="stable")
+            self.work += 3 * _CALL_WORK + 20 * len(lots)
+        return self._orders[number]
+
+
+def _are_parted(wholes: Ints, domains: Ints) -> Flags:
+    """For each pod, whether its workload has pods in more than one domain."""
+    some = np.zeros(wholes.max(initial=0) + 1, dtype=np.int64)
+    some[wholes] = domains
+    return np.asarray(np.bincount(wholes[domains != some[wholes]], minlength=len(some))[wholes] > 0)

@@ -1,0 +1,106 @@
+"""What `audit` returns."""
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from fleetfit.answers.results import Fleet, Load
+from fleetfit.model.cluster import Cluster, Node, Pod
+from fleetfit.model.machine import Machine
+from fleetfit.model.notes import Note, Reason
+from fleetfit.model.omissions import Counted
+from fleetfit.model.units import dollars
+
+
+class Move(NamedTuple):
+    pod: Pod
+    to: str  # a node's name
+
+
+class Step(Struct, frozen=True, kw_only=True):
+    """Add some nodes, and then drain and remove others."""
+
+    remove: tuple[Node, ...]
+    add: tuple[Node, ...]  # each with only the labels that some pod selects on
+    moves: tuple[Move, ...]  # in one of the orders that were replayed; the scheduler may differ
+    saving_nanos: int  # an hour
+
+    @property
+    def saves_per_hour(self) -> float:
+        return dollars(self.saving_nanos)
+
+
+class Blocker(Struct, frozen=True, kw_only=True):
+    """One reason why some nodes stay."""
+
+    reason: Reason
+    owner: str | None  # of the pods; None where it is about the nodes themselves
+    pods: tuple[str, ...]
+    nodes: tuple[str, ...]
+    held_nanos: int  # the price of those nodes, an hour
+    cost_nanos: int  # about how much of the saving it forgoes
+
+
+class Share(NamedTuple):
+    """One owner's part of the bill, in nano-dollars an hour."""
+
+    name: str
+    pods: int
+    cpus: int
+    memory: int
+    gpus: int  # and other accelerators
+
+    @property
+    def cost_nanos(self) -> int:
+        return self.cpus + self.memory + self.gpus
+
+
+class Standing(NamedTuple):
+    """A node and what runs on it, before or after the steps."""
+
+    node: Node
+    price_nanos: int | None
+    load: Load
+
+
+class Audit(Struct, Counted, frozen=True, kw_only=True):
+    """What a cluster costs today, the best fleet for its pods, and steps towards that."""
+
+    cluster: Cluster
+    offers: Mapping[str, Machine]  # by node: its type as it is sold. An unpriced node has none.
+    by: str
+    owners: tuple[Share, ...]  # the costliest first; with `idle`, they add up to the cost
+    idle: Share
+    before: tuple[Standing, ...]
+    after: tuple[Standing, ...]
+    steps: tuple[Step, ...]  # the largest saving first; each is valid after those before it
+    orders: int  # of eviction, in all of which a replay of the steps placed every pod
+    blockers: tuple[Blocker, ...]
+    best: Fleet  # with measured sizes, if usage was given
+    best_as_requested: Fleet  # the same object, if not
+    assumptions: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
+
+    @property
+    def cost_nanos(self) -> int:
+        return sum(offer.price_nanos or 0 for offer in self.offers.values())
+
+    @property
+    def after_steps_nanos(self) -> int:
+        return self.cost_nanos - sum(step.saving_nanos for step in self.steps)
+
+    @property
+    def cost_per_hour(self) -> float:
+        return dollars(self.cost_nanos)
+
+    @property
+    def idle_per_hour(self) -> float:
+        return dollars(self.idle.cost_nanos)
+
+    @property
+    def after_steps_per_hour(self) -> float:
+        return dollars(self.after_steps_nanos)
+
+    def __repr__(self) -> str:
+        return f"Audit(cost_per_hour={self.cost_per_hour}, {len(self.steps)} steps)"

@@ -1,0 +1,67 @@
+"""A cluster's workloads, divided where their pods' volumes tie them to different zones."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetfit.model.cluster import Cluster, Pod
+from fleetfit.model.selectors import Selector
+from fleetfit.model.workload import QUALIFIER, Workload
+
+
+class Shape(NamedTuple):
+    """Pods that the scheduler cannot tell apart."""
+
+    workload: Workload
+    whole: str  # the name of the workload of which it is a part
+    pods: tuple[Pod, ...]
+
+
+def shapes_of(cluster: Cluster, workloads: Iterable[Workload]) -> Iterator[Shape]:
+    """`workloads` are the cluster's own, or what an edit has made of them."""
+    named: dict[tuple[str | None, str], Pod] = {(p.namespace, p.name): p for p in cluster.pods}
+    for workload in workloads:
+        namespace = workload.hint(QUALIFIER)
+        found = (named.get((namespace, f"{namespace}/{name}")) for name in workload.pods)
+        pods = [pod for pod in found if pod][: workload.count]
+        if workload.count is None:
+            yield Shape(workload, workload.name, tuple(pods))
+        elif workload.count:
+            yield from _parts(_as_crowded(workload, pods), pods)
+
+
+def _as_crowded(workload: Workload, pods: list[Pod]) -> Workload:
+    """Copies that only prefer to be apart may be as close together as they are today."""
+    if workload.max_per_machine is None:
+        return workload
+    most = max(Counter(pod.node for pod in pods if pod.node).values(), default=1)
+    return replace(workload, max_per_machine=max(workload.max_per_machine, most))
+
+
+def _parts(workload: Workload, pods: list[Pod]) -> Iterator[Shape]:
+    tied: dict[tuple[Selector, ...], list[Pod]] = defaultdict(list)
+    for pod in pods:
+        tied[pod.selectors].append(pod)
+    counts = Counter({selectors: len(some) for selectors, some in tied.items()})
+    counts += Counter({(): (workload.count or 0) - len(pods)})
+    whole = workload.divisible() if len(counts) > 1 else workload
+    for number, (selectors, count) in enumerate(counts.items()):
+        name = f"{workload.name} (part {number + 1})" if number else workload.name
+        part = replace(whole, name=name, count=count, selectors=whole.selectors + selectors)
+        yield Shape(part, workload.name, tuple(tied[selectors]))
+
+
+def daemons_of(cluster: Cluster, shapes: Iterable[Shape]) -> list[Shape]:
+    """Those that a new node might get: of each owner, the one that asks for most."""
+    control = {node.name for node in cluster.nodes if node.control_plane}
+    largest: dict[str, Shape] = {}
+    for shape in sorted((s for s in shapes if s.workload.count is None), key=_size):
+        if not shape.pods or any(pod.node not in control for pod in shape.pods):
+            largest[shape.pods[0].owner if shape.pods else shape.whole] = shape
+    return list(largest.values())
+
+
+def _size(shape: Shape) -> tuple[int, int]:
+    return shape.workload.resources.memory_need or 0, shape.workload.resources.cpu_need or 0

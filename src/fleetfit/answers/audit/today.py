@@ -1,0 +1,136 @@
+"""What each node costs today, and whose that cost is."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator, Mapping
+from functools import cache
+from operator import attrgetter
+
+from msgspec.structs import replace
+
+from fleetfit.answers.audit.results import Share
+from fleetfit.answers.costs import part_prices, rate_without_devices
+from fleetfit.explain import because, make_note, say
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.cluster import Cluster, Node, Pod
+from fleetfit.model.devices import GPU, MIG
+from fleetfit.model.errors import Invalid, NotConfigured
+from fleetfit.model.machine import Machine
+from fleetfit.model.notes import Note
+from fleetfit.model.units import WHOLE, quoted
+
+
+def no_prices(cluster: Cluster, source: str | None = None) -> NotConfigured:
+    """The error for a cluster whose region is not among the prices."""
+    provider, region = cluster.home
+    place = " ".join(filter(None, cluster.home))
+    code = "audit.region-not-listed" if source else "audit.no-prices"
+    reason = because(code, place=place, provider=provider, region=region, catalog=source)
+    return NotConfigured(say(reason))
+
+
+def in_place(catalog: Catalog, provider: str | None, region: str | None) -> list[Machine]:
+    """The priced offers of one region. Where that is not known, of the first that is listed."""
+    offers = [
+        offer
+        for offer in catalog.machines
+        if offer.price_nanos is not None and (not provider or offer.provider in (provider, None))
+    ]
+    region = region or next((offer.region for offer in offers if offer.region), None)
+    return [offer for offer in offers if offer.region in (region, None)]
+
+
+def priced(cluster: Cluster, catalog: Catalog) -> tuple[dict[str, Machine], list[Note]]:
+    """Each node's offer by the node's name, and a warning for those that have none."""
+
+    @cache
+    def sold(provider: str | None, region: str | None) -> Mapping[str, list[Machine]]:
+        found = defaultdict(list)
+        for offer in in_place(catalog, provider, region):
+            found[offer.name.lower()].append(offer)
+        return found
+
+    if cluster.home[0] and not sold(*cluster.home):
+        raise no_prices(cluster, catalog.source)
+    offers, warnings = {}, []
+    for node in cluster.nodes:
+        here = sold(node.provider, node.machine.region)
+        named = here.get((node.type or "").lower()) or here.get(node.name.lower(), [])
+        if kind := [offer for offer in named if offer.spot == node.spot]:
+            offers[node.name] = min(kind, key=lambda m: (node.zone not in m.zones, m.price_nanos))
+        else:
+            warnings.append(_unpriced(node))
+    return offers, warnings
+
+
+def _unpriced(node: Node) -> Note:
+    if node.type is None:
+        return make_note("audit.untyped-node", node.name)
+    code = "audit.unpriced-node" if node.provider else "audit.unlisted-node"
+    kind = f"{node.type} as spot" if node.spot else node.type
+    place = node.machine.region or "any region"
+    return make_note(code, node.name, type=kind, place=place, provider=node.provider)
+
+
+def grouping(by: str) -> Callable[[Pod], str]:
+    """What names the owner of a pod's cost."""
+    kind, _, key = map(str.strip, by.partition(":"))
+    if kind.lower() == "label" and key:
+        return lambda pod: dict(pod.labels).get(key) or f"(no {key})"
+    if (field := {"namespace": "namespace", "workload": "owner"}.get(by.strip().lower())) is None:
+        raise Invalid(f"by {quoted(by)} is not one of namespace, workload, label:KEY")
+    return attrgetter(field)
+
+
+def split(
+    cluster: Cluster, offers: Mapping[str, Machine], catalog: Catalog, owner: Callable[[Pod], str]
+) -> tuple[tuple[Share, ...], Share]:
+    """The owners' shares, and the idle rest.
+
+    A node's price is divided among its CPUs, memory and accelerators as a plan's is. A pod pays
+    for the part of each that it requests, out of what is allocatable.
+    """
+    tenants = defaultdict(list)
+    for pod in cluster.pods:
+        if pod.node:
+            tenants[pod.node].append(pod)
+    counts = Counter(owner(pod) for pods in tenants.values() for pod in pods)
+    parts = {name: [0, 0, 0] for name in counts}
+    idle, rate = [0, 0, 0], cache(lambda offer: rate_without_devices(catalog.machines, offer))
+    for node in cluster.nodes:
+        if (offer := offers.get(node.name)) is None:
+            continue
+        cpus, memory, *_ = part_prices(offer, rate(offer) if offer.devices else 0)
+        prices = cpus, memory, (offer.price_nanos or 0) - cpus - memory
+        if not offer.devices:
+            prices = cpus, memory + prices[2], 0
+        sizes, *needs = _amounts(cluster, node, offer, tenants[node.name])
+        for part, price in enumerate(prices):
+            size = max(sizes[part], sum(need[part] for need in needs), 1)
+            idle[part] += price
+            for pod, need in zip(tenants[node.name], needs, strict=True):
+                parts[owner(pod)][part] += price * need[part] // size
+                idle[part] -= price * need[part] // size
+    shares = (Share(name, counts[name], *costs) for name, costs in parts.items())
+    return tuple(sorted(shares, key=lambda s: (-s.cost_nanos, s.name))), Share("idle", 0, *idle)
+
+
+def _amounts(
+    cluster: Cluster, node: Node, offer: Machine, pods: list[Pod]
+) -> Iterator[tuple[int, int, int]]:
+    """The node's CPUs, memory and accelerators, and then each pod's."""
+    kinds = {group.type for group in offer.devices}
+    kinds |= {MIG, "gpu.shared"} if GPU in kinds else set()
+    machine = node.machine
+    cards = sum(len(group.instances) for group in machine.devices if group.type in kinds)
+    yield machine.cpu_millis, machine.memory_bytes, cards * WHOLE
+    for pod in pods:
+        needs = cluster.workloads[pod.workload].resources
+        millis = sum(request.millis for request in needs.devices or () if request.type in kinds)
+        yield needs.cpu_need or 0, needs.memory_need or 0, millis
+
+
+def as_sold(node: Node, offer: Machine | None) -> Machine:
+    """A node's type with the devices that the node shows, or the node itself if it has no price."""
+    if offer is None:
+        return node.machine
+    return replace(offer, devices=node.machine.devices, zones=node.machine.zones)

@@ -1,0 +1,94 @@
+"""`load_cluster`: a running cluster, from its server or from a saved dump."""
+
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from msgspec.structs import replace
+
+from fleetfit.inputs.edits import Edits, edit
+from fleetfit.inputs.models import with_model_needs
+from fleetfit.model.cluster import Cluster
+from fleetfit.model.errors import Invalid
+from fleetfit.model.notes import Source
+from fleetfit.model.units import MHZ_PER_CPU
+from fleetfit.systems import registry
+from fleetfit.systems.names import unique_names
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.files import SourceFile, data_source, open_source
+
+
+def load_cluster(
+    source: str | os.PathLike[str] | Mapping[str, Any],
+    *,
+    mhz_per_cpu: int = MHZ_PER_CPU,
+    environment: Mapping[str, str] | None = None,
+    set: Sequence[str] = (),
+    skip: Sequence[str] = (),
+    gpu_model: str | None = None,
+    gpu_memory: str | None = None,
+    gpu_where: Sequence[str] = (),
+    spot: bool = False,
+    ignore_constraints: Sequence[str] = (),
+) -> Cluster:
+    """Read the nodes and pods of a cluster. Nothing is written to it.
+
+    Args:
+        source: `kubernetes` or `nomad` to ask that server, the path of a dump, or its content.
+        mhz_per_cpu: How many of Nomad's MHz make one CPU.
+        environment: Stands in for the process's own, which says where the server is.
+        set: This and the keywords after it are those of `read`. They change what `audit` plans
+            the best fleet for, and not what runs today.
+
+    Returns:
+        The cluster as it is now, for `audit`.
+
+    Raises:
+        Invalid: The file is no dump of a cluster, or an edit is mistaken.
+        BackendError: The server could not be asked.
+    """
+    if mhz_per_cpu < 1:
+        raise Invalid("mhz-per-cpu must be at least 1")
+    variables = dict(os.environ if environment is None else environment)
+    cluster = _load(source, ReadOptions(environment=variables, mhz_per_cpu=mhz_per_cpu))
+    workloads = unique_names(cluster.workloads)
+    edits = Edits(
+        set=_several(set),
+        skip=_several(skip),
+        spot=spot,
+        ignore_constraint=_several(ignore_constraints),
+        gpu_model=gpu_model,
+        gpu_memory=gpu_memory,
+        gpu_where=_several(gpu_where),
+    )
+    edited = None if edits == Edits() else with_model_needs(edit(workloads, edits), variables)
+    return replace(cluster, workloads=workloads, edited=edited)
+
+
+def _several(values: Sequence[str]) -> tuple[str, ...]:
+    return (values,) if isinstance(values, str) else tuple(values)
+
+
+def _load(source: str | os.PathLike[str] | Mapping[str, Any], options: ReadOptions) -> Cluster:
+    if isinstance(source, Mapping):
+        return _read(data_source(source), options)
+    if isinstance(source, str) and source in registry.CLUSTERS:
+        asked: Cluster = registry.load(f"{source}.running").live(options)
+        return asked
+    if source != "-" and not os.path.lexists(source):
+        systems = " or ".join(registry.CLUSTERS)
+        raise Invalid(f"no such file, and not {systems}", Source(os.fspath(source)))
+    return _read(open_source(source), options)
+
+
+def _read(file: SourceFile, options: ReadOptions) -> Cluster:
+    for system in registry.CLUSTERS:
+        if registry.load(registry.NODE_SOURCES[system]).recognises(file):
+            dumped: Cluster = registry.load(f"{system}.running").read(file, options)
+            return dumped
+    save = registry.load("kubernetes.running").SAVE
+    raise Invalid(
+        f"lists no nodes of Kubernetes or Nomad. Save the output of `{save}`, or price files that "
+        "are not running yet with `fleetfit plan`",
+        Source(file.name),
+    )

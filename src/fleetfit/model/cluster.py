@@ -1,0 +1,78 @@
+"""A running cluster: its nodes, the pods on them, and what forbids moving either."""
+
+import re
+from collections import Counter
+
+from msgspec import Struct
+
+from fleetfit.model.machine import Machine
+from fleetfit.model.notes import Reason
+from fleetfit.model.selectors import Selector
+from fleetfit.model.workload import Workloads
+
+_REGION = re.compile(r"(.*[0-9])-?[a-z]|(.*)-[0-9]")
+
+
+def region_of(zone: str | None) -> str | None:
+    """us-east-1 of us-east-1a, us-central1 of us-central1-a, and eastus of eastus-1."""
+    found = _REGION.fullmatch(zone or "")
+    return found[1] or found[2] if found else None
+
+
+class Node(Struct, frozen=True, kw_only=True):
+    """One node, and what it says of how it is rented."""
+
+    machine: Machine  # all that is allocatable, with its labels, taints, region and zone
+    type: str | None = None
+    provider: str | None = None
+    spot: bool = False
+    schedulable: bool = True
+    control_plane: bool = False
+    blockers: tuple[Reason, ...] = ()  # why it may not be removed, whatever runs on it
+    inherited: frozenset[str] = frozenset()  # the keys of the labels that do not come with its type
+    id: str | None = None  # by which its provider or its scheduler knows it
+
+    @property
+    def name(self) -> str:
+        return self.machine.name
+
+    @property
+    def zone(self) -> str | None:
+        return next(iter(self.machine.zones), None)
+
+
+class Pod(Struct, frozen=True, kw_only=True, gc=False):
+    """One pod, or one allocation of Nomad's."""
+
+    name: str  # NAMESPACE/NAME
+    workload: int  # a position in `Cluster.workloads`
+    node: str | None  # None while it waits for one
+    namespace: str
+    owner: str  # NAMESPACE/OWNER
+    labels: tuple[tuple[str, str], ...] = ()
+    daemon: bool = False  # it belongs to its node, and ends with it
+    selectors: tuple[Selector, ...] = ()  # that its volumes add to its workload's
+    blockers: tuple[Reason, ...] = ()  # why it may not be moved
+    budgeted: bool = False  # a drain waits for its replacement before it takes the next
+    scratch: bool = False  # it has files on the node that a move loses
+
+
+class Cluster(Struct, frozen=True, kw_only=True):
+    """A cluster at one moment, as `load_cluster` returns it."""
+
+    system: str
+    source: str
+    nodes: tuple[Node, ...]
+    pods: tuple[Pod, ...]
+    workloads: Workloads  # what the pods ask for now, with the notes of reading
+    edited: Workloads | None = None  # the same after `--set` and the like, if any was given
+    bin_packs: bool = False  # its scheduler fills one node after another, and does not spread
+
+    @property
+    def home(self) -> tuple[str | None, str | None]:
+        """The provider and the region of most of its nodes."""
+        places = Counter((node.provider, node.machine.region) for node in self.nodes)
+        return max(places, key=lambda p: (*map(bool, p[::-1]), places[p]), default=(None, None))
+
+    def __repr__(self) -> str:
+        return f"Cluster({len(self.nodes)} nodes, {len(self.pods)} pods, source={self.source!r})"

@@ -1,0 +1,270 @@
+"""A running Kubernetes cluster, asked of its API server or read from a saved list."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from fleetfit.explain import because, make_note
+from fleetfit.match.labels import zone_of
+from fleetfit.match.platforms import POOL_KEYS, is_users_own
+from fleetfit.model.cluster import Cluster, Node, Pod, region_of
+from fleetfit.model.errors import BackendError, Invalid
+from fleetfit.model.notes import Note, Reason, Source
+from fleetfit.model.selectors import INSTANCE_TYPE, OLDER_KEYS, REGION, Toleration
+from fleetfit.model.workload import Workload, Workloads
+from fleetfit.systems.kubernetes import apart
+from fleetfit.systems.kubernetes.client import UNENDED, connect, pages
+from fleetfit.systems.kubernetes.cluster import empty_machine, naming, why_unusable
+from fleetfit.systems.kubernetes.disruption import (
+    MARKS,
+    Budgets,
+    Mounts,
+    Tie,
+    Volumes,
+    marked,
+    mounts_of,
+)
+from fleetfit.systems.kubernetes.exports import has_ended
+from fleetfit.systems.kubernetes.folding import Brood, Broods
+from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, text_mapping
+from fleetfit.systems.kubernetes.node_rules import SPOT_LABELS
+from fleetfit.systems.kubernetes.nodes import from_dump
+from fleetfit.systems.kubernetes.release import read_release
+from fleetfit.systems.reader import ReadOptions
+from fleetfit.text.files import SourceFile
+
+SAVE = "kubectl get nodes,pods,pdb,pvc,pv,services -A -o json"
+
+_BILLED = ("PersistentVolumeClaim", "Service")
+_OTHERS = (*_BILLED, "PersistentVolume", "PodDisruptionBudget")
+_CONTROL_PLANE = {
+    f"node-role.kubernetes.io/{role}"
+    for role in ("control-plane", "controlplane", "master", "etcd")
+}
+_DEFAULT_SCHEDULERS = (None, "default-scheduler", "gke.io/optimize-utilization-scheduler")
+# A provider is known by the start of a node's providerID, or else by how it names its types.
+_PROVIDERS = (
+    ("aws", "aws:", re.compile(r"[a-z0-9-]+\.(nano|micro|small|medium|\d*x?large|metal.*)")),
+    ("gcp", "gce:", re.compile(r"[a-z]\d[a-z]?-(standard|high|mega|ultra|custom|mi|sm|me).*")),
+    ("azure", "azure:", re.compile(r"standard_\w+", re.IGNORECASE)),
+)
+# The labels in these domains are the platform's, and tell one node from another.
+_RESERVED = ("kubernetes.io", "k8s.io", "karpenter.sh", "eksctl.io")
+
+
+def read(file: SourceFile, options: ReadOptions) -> Cluster:
+    return from_dump(file, cluster, MARKS)
+
+
+def live(options: ReadOptions) -> Cluster:
+    """It only lists. What a role may not list, beside nodes and pods, gives a warning."""
+    refused: list[Note] = []
+    with connect(options.environment) as client:
+        from kubernetes.client import ApiException, CoreV1Api, PolicyV1Api
+
+        core, policy = CoreV1Api(client), PolicyV1Api(client)
+
+        def objects() -> Iterator[Manifest]:
+            yield from pages(core.list_node, MARKS)
+            yield from pages(core.list_pod_for_all_namespaces, MARKS, field_selector=UNENDED)
+            for what, ask in (
+                ("poddisruptionbudgets", policy.list_pod_disruption_budget_for_all_namespaces),
+                ("persistentvolumeclaims", core.list_persistent_volume_claim_for_all_namespaces),
+                ("persistentvolumes", core.list_persistent_volume),
+                ("services", core.list_service_for_all_namespaces),
+            ):
+                try:
+                    yield from pages(ask, MARKS)
+                except ApiException as error:
+                    if error.status != 403:
+                        raise
+                    refused.append(make_note("audit.may-not-list", what=what))
+
+        try:
+            return cluster(objects(), SYSTEM, refused)
+        except (ValueError, RecursionError, Invalid) as error:
+            raise BackendError(f"cannot read what Kubernetes answered: {error}") from None
+
+
+class _Seen(NamedTuple):
+    """What is kept of each pod. The rest is its brood's."""
+
+    name: str
+    node: str | None
+    brood: Brood
+    pod: apart.Pod
+    started: bool
+    mounts: Mounts
+    marks: tuple[Reason, ...]
+
+
+def cluster(
+    objects: Iterable[Manifest], source: str, refused: Sequence[Note] | None = None
+) -> Cluster:
+    """`refused` is None for a dump. For a server it says, by the end, what could not be listed."""
+    nodes, others, broods = dict[str, Node](), list[Manifest](), Broods()
+    seen: dict[tuple[str, str], _Seen] = {}
+    for manifest in objects:
+        with naming(manifest):
+            if manifest.kind == "Node":
+                if nodes.setdefault(manifest.name, node := _node(manifest)) is not node:
+                    raise manifest.node.error("it is listed twice")
+            elif manifest.kind in _OTHERS:
+                others.append(manifest)
+            elif _stays(manifest) and (key := (manifest.namespace, manifest.name)) not in seen:
+                seen[key] = _see(manifest, broods)
+    if not nodes:
+        raise Invalid(f"it lists no node; save the output of `{SAVE}`", Source(source))
+    if not seen and refused is None:
+        raise Invalid(f"it lists no pod; save the output of `{SAVE}`", Source(source))
+
+    folded = broods.folded(others)
+    billed = [manifest for manifest in others if manifest.kind in _BILLED]
+    found = read_release([*folded.values(), *billed], "current", patches=False)
+    workloads = [_as_running(w, brood) for w, brood in zip(found, folded, strict=True)]
+    assumptions = [n for n in found.assumptions if n.code not in _NO_NEWS]
+    if refused is None and not any(m.kind == "PodDisruptionBudget" for m in others):
+        assumptions.append(make_note("audit.no-budgets", save=SAVE))
+    warnings = [*found.warnings, *(refused or ())]
+    positions = {brood: position for position, brood in enumerate(folded)}
+    pods = tuple(_pods(list(seen.values()), positions, nodes, others, warnings))
+    return Cluster(
+        system=SYSTEM,
+        source=source,
+        nodes=tuple(nodes.values()),
+        pods=pods,
+        workloads=Workloads(
+            workloads, assumptions, (n for n in warnings if n.code not in _NO_NEWS)
+        ),
+    )
+
+
+# The reader says these of manifests. Of pods that run, they are untrue or said otherwise.
+_NO_NEWS = (
+    *("kubernetes.already-running", "kubernetes.injected-sidecar", "kubernetes.hook"),
+    *("cluster.claim-not-read", "kubernetes.runtime-class-not-read", "cluster.shared-claim"),
+    *("kubernetes.preferred-anti-affinity", "kubernetes.duplicate-object"),
+)
+
+
+def _stays(pod: Manifest) -> bool:
+    return pod.kind == "Pod" and not (has_ended(pod) or pod.node["metadata"]["deletionTimestamp"])
+
+
+def _see(pod: Manifest, broods: Broods) -> _Seen:
+    return _Seen(
+        name=pod.name,
+        node=pod.spec["nodeName"].text() or None,
+        brood=broods.add(pod),
+        pod=apart.Pod(pod.namespace, text_mapping(pod.node["metadata"]["labels"])),
+        started=pod.node["status"]["phase"].text() != "Pending",
+        mounts=mounts_of(pod),
+        marks=tuple(marked(pod)),
+    )
+
+
+def _as_running(workload: Workload, brood: Brood) -> Workload:
+    """What it runs is left out, as it is known to start. A static pod passes every taint."""
+    static = brood.owner is not None and brood.owner.kind == "Node"
+    return replace(
+        workload,
+        pods=tuple(brood.names),
+        tolerations=(Toleration(),) if static else workload.tolerations,
+        image=None,
+        entrypoint=None,
+        command=(),
+        env=(),
+    )
+
+
+def _pods(
+    seen: Sequence[_Seen],
+    positions: Mapping[Brood, int],
+    nodes: Mapping[str, Node],
+    others: Sequence[Manifest],
+    warnings: list[Note],
+) -> Iterator[Pod]:
+    budgets = Budgets(others, [one.pod for one in seen], [one.started for one in seen])
+    users = Counter((one.pod.namespace, claim) for one in seen for claim in one.mounts.claims)
+    volumes = Volumes(others)
+    ties = {key: volumes.tie(*key) for key in users}
+    if guessed := tuple("/".join(key) for key, tie in ties.items() if tie.guessed):
+        warnings.append(make_note("audit.volumes-not-listed", claims=guessed, save=SAVE))
+    for position, one in enumerate(seen):
+        namespace, owner = one.pod.namespace, one.brood.owner
+        daemon = owner is not None and owner.kind in ("DaemonSet", "Node")
+        own = {claim: ties[namespace, claim] for claim in one.mounts.claims}
+        zone = node.zone if (node := nodes.get(one.node or "")) else None
+        bound = (*own.values(), Tie(zonal=one.mounts.disk))
+        shared = (c for c, tie in own.items() if tie.one_machine and users[namespace, c] > 1)
+        blockers = (*_blockers(one, own, shared), *budgets.blockers(position))
+        yield Pod(
+            name=f"{namespace}/{one.name}",
+            workload=positions[one.brood],
+            node=one.node,
+            namespace=namespace,
+            owner=f"{namespace}/{owner.name if owner else one.name}",
+            labels=tuple(one.pod.labels.items()),
+            daemon=daemon,
+            selectors=tuple(dict.fromkeys(s for tie in bound for s in tie.selectors(zone))),
+            blockers=() if daemon else blockers,
+            budgeted=budgets.covers(position),
+            scratch=one.mounts.scratch,
+        )
+
+
+def _blockers(one: _Seen, ties: Mapping[str, Tie], shared: Iterable[str]) -> Iterator[Reason]:
+    yield from one.marks
+    if one.brood.owner is None:
+        yield because("audit.bare")
+    if any(tie.local for tie in ties.values()):
+        yield because("audit.local-volume")
+    elif any(shared):
+        yield because("audit.shared-volume")
+    if one.mounts.host_path:
+        yield because("audit.host-path")
+    if (scheduler := one.brood.first.spec["schedulerName"].text()) not in _DEFAULT_SCHEDULERS:
+        yield because("audit.other-scheduler", name=scheduler)
+
+
+def _node(manifest: Manifest) -> Node:
+    machine = empty_machine(manifest)
+    stated = dict(machine.labels)
+    labels = {OLDER_KEYS.get(key, key): value for key, value in stated.items()} | stated
+    zone, name = zone_of(machine), labels.get(INSTANCE_TYPE)
+    identity = manifest.spec["providerID"].text()
+    provider = next(
+        (
+            provider
+            for provider, prefix, pattern in _PROVIDERS
+            if (identity or "").startswith(prefix) or pattern.fullmatch(name or "")
+        ),
+        None,
+    )
+    region = labels.get(REGION) or (region_of(zone) if provider else None)
+    is_own = partial(is_users_own, machine=machine)
+    return Node(
+        machine=replace(machine, region=region, zones=(zone,) if zone else ()),
+        type=name,
+        provider=provider,
+        spot=any(labels.get(key, "").lower() == x.lower() for key, x in SPOT_LABELS.items()),
+        schedulable=why_unusable(manifest) is None,
+        control_plane=not _CONTROL_PLANE.isdisjoint((*labels, *(t.key for t in machine.taints))),
+        blockers=tuple(marked(manifest)),
+        inherited=frozenset(
+            key
+            for key in stated
+            if key in POOL_KEYS
+            or key.startswith(("node-role.kubernetes.io/", "node.kubernetes.io/role"))
+            or (key not in OLDER_KEYS and is_own(key) and not _is_reserved(key))
+        ),
+        id=identity,
+    )
+
+
+def _is_reserved(key: str) -> bool:
+    return key.rpartition("/")[0].endswith(_RESERVED)
