@@ -164,8 +164,13 @@ def test_an_array_that_its_owner_cancels_is_not_retried(slurm):
     assert [(task["state"], task["attempts"]) for task in tasks] == [("canceled", 1)] * 4
 
 
-def test_exit_codes_outlast_an_outage_and_slurms_memory(cli, slurm, monkeypatch):
-    """This `squeue` fails twice, and then lists no job that has ended. The rig has no `sacct`."""
+@pytest.mark.parametrize("accounting", [True, False])
+def test_exit_codes_outlast_an_outage_and_slurms_memory(cli, slurm, monkeypatch, accounting):
+    """This `squeue` fails twice, and then lists no job that has ended."""
+    if not accounting:
+        sacct = slurm.folder / "sacct"
+        sacct.write_text("#!/bin/sh\necho Slurm accounting storage is disabled >&2; exit 1\n")
+        sacct.chmod(0o755)
     squeue = slurm.folder / "squeue"
     squeue.write_text(
         '#!/bin/sh\necho >>asked; [ "$(wc -l <asked)" -gt 2 ] ||'
