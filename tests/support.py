@@ -37,3 +37,13 @@ def _fill(value):
     if isinstance(value, str) and value.startswith("@"):
         return _CASES["fixtures"][value[1:]]
     return value
+
+
+def samples(hours=72, **uses):
+    """A CSV file of steady use, given as `web=(cores, MiB)`, with a row for each hour."""
+    rows = (
+        f"{name},{1_772_000_000 + 3600 * hour},{cores},{mib}MiB\n"
+        for name, (cores, mib) in uses.items()
+        for hour in range(hours)
+    )
+    return "workload,time,cpus,memory\n" + "".join(rows)

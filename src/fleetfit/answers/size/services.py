@@ -19,7 +19,7 @@ def cpu_request(cpus: Series) -> int:
 
 
 def memory_request(memory: Series) -> int:
-    return max(int(_peak(memory) * TUNING.memory_margin) // MIB * MIB, TUNING.least_memory_bytes)
+    return max(round(_peak(memory) * TUNING.memory_margin) // MIB * MIB, TUNING.least_memory_bytes)
 
 
 def size_service(history: History) -> tuple[Size, list[Note]]:

@@ -12,6 +12,7 @@ from fleetfit.systems.kubernetes.quantities import cpu_text, size_text
 from fleetfit.systems.target import Rendering
 from fleetfit.systems.writing import stated, yaml_text
 
+_USE = "# For Kustomize's `patches`, or one by one for `kubectl patch`. Not for `kubectl apply`.\n"
 _TEMPLATE = ("spec", "template", "spec")
 _CONTROLLERS = {
     **dict.fromkeys(
@@ -45,7 +46,7 @@ def render(sizing: Sizing) -> Rendering:
                 spec = {key: spec}
             metadata = _metadata(name, owner)
             patches.append({"apiVersion": version, "kind": kind, "metadata": metadata, **spec})
-    return Rendering(yaml_text(*patches), warnings=tuple(notes))
+    return Rendering(_USE + yaml_text(*patches), warnings=tuple(notes))
 
 
 def _metadata(measured: str, owner: Workload | None) -> dict[str, str]:
