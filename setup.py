@@ -4,8 +4,8 @@ import re
 import sys
 from pathlib import Path
 
-from Cython.Build import cythonize
 from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
 
 KERNEL = Path("src/fleetfit/solver/kernel")
 JOINED = Path("build/kernel/fleetfit/solver/kernel/_compiled")
@@ -35,10 +35,18 @@ def join_modules() -> str:
     return str(JOINED.with_suffix(".py"))
 
 
-[kernel] = cythonize(
-    Extension("fleetfit.solver.kernel._compiled", [join_modules()], extra_compile_args=FLAGS),
-    compiler_directives=DIRECTIVES,
-    include_path=["build/kernel"],  # where Cython looks for the types, by the module's full name
-)
-kernel.optional = True
-setup(ext_modules=[kernel])
+class BuildKernel(build_ext):
+    """Runs Cython only when building, and not each time that pip asks for metadata."""
+
+    def build_extension(self, ext: Extension) -> None:
+        from Cython.Build import cythonize
+
+        # Cython looks for the types along `include_path`, by the module's full name.
+        joined = Extension(ext.name, [join_modules()])
+        [made] = cythonize(joined, compiler_directives=DIRECTIVES, include_path=["build/kernel"])
+        ext.sources = made.sources
+        super().build_extension(ext)
+
+
+kernel = Extension("fleetfit.solver.kernel._compiled", [], extra_compile_args=FLAGS, optional=True)
+setup(ext_modules=[kernel], cmdclass={"build_ext": BuildKernel})
