@@ -2,6 +2,7 @@
 
 import datetime
 import gzip
+import json
 import os
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -164,6 +165,54 @@ def test_azure_is_paged_region_by_region(cli, server):
         ("Standard_D2s_v5", 96_000_000),
         ("Standard_D2s_v5", 11_000_000),
     ]
+
+
+@pytest.mark.parametrize("region", ["japaneast", "japane*", "atlantisnorth"])
+def test_azure_has_regions_that_skypilot_lacks_and_keeps_them(cli, server, region):
+    server.routes = {"/sky/azure/vms.csv": AZURE, "/azure": azure_api}
+    assert cli("catalog", "update", "azure", "--region", region).status == 0
+    assert cli("catalog", "update", "azure").status == 0
+    assert names(load_catalog(provider="azure", region=region)) == {
+        "Standard_D2s_v5",
+        "Standard_B2s",
+    }
+    server.routes["/azure"] = azure_page([])
+    done = cli("catalog", "update", "azure", "--region", "japaneats")
+    assert (done.status, "did you mean 'japaneast'" in done.err) == (2, True)
+
+
+@pytest.mark.parametrize(("refusals", "status", "waits"), [(4, 0, 4), (99, 3, 5)])
+def test_azure_is_given_the_time_that_it_asks_for(
+    cli, server, monkeypatch, refusals, status, waits
+):
+    def throttled(handler):
+        handler.send_response(429)
+        handler.send_header("x-ms-ratelimit-retailPrices-retry-after", "60")
+        handler.end_headers()
+
+    slept = []
+    monkeypatch.setattr(download.time, "sleep", slept.append)
+    server.routes = {"/sky/azure/vms.csv": AZURE, "/azure": [*[throttled] * refusals, azure_api]}
+    assert cli("catalog", "update", "azure", "--region", "eastus").status == status
+    assert slept.count(60) == waits
+
+
+@pytest.mark.parametrize(
+    "size", ["NC6s_v3", "NC24rs_v3", "NV12s_v3", "NV4as_v4", "HB60rs", "DC2s_v2"]
+)
+def test_azures_retired_sizes_are_not_offered(load, size):
+    page = azure_page([azure_item(f"Standard_{x}", 0.5) for x in (size, "NC4as_T4_v3")])
+    catalog = load(f"{AZURE}Standard_{size},,,6,112,,3,,eastus,V1\n", page)
+    assert {m.name for m in catalog.machines if not m.spot} == {"Standard_NC4as_T4_v3"}
+
+
+def test_an_export_escapes_control_characters_and_keeps_them(cli, saved):
+    name = "a\x9b31m\x7f\u202eb"
+    machine = {"name": name, "cpus": 1, "memory": "1GiB", "price": 1}
+    listed = saved(json.dumps({"machines": [machine]}), "own.json")
+    text = cli("catalog", "export", "--catalog", listed).out
+    assert text.isascii() and "\x7f" not in text
+    assert names(load_catalog(saved(text, "export.json"))) == {name}
 
 
 @pytest.mark.parametrize("answer", [azure_page([]), '{"Items": [{"price": 1}]}', [azure_api, 500]])

@@ -14,7 +14,9 @@ from fleetfit.text.files import MAX_FILE_BYTES
 SILENCE_SECONDS = 30.0  # to connect, and between two pieces of the body
 WHOLE_FILE_SECONDS = 600.0
 PAUSES = (1.0, 4.0)  # before the second and the third attempt
-_LONGEST_PAUSE = 60  # that a server may ask for
+_LONGEST_PAUSE = 120  # that a server may ask for
+_MOST_WAITS = 5  # that a server may ask for, beside those pauses
+_WAIT_HEADERS = ("Retry-After", "x-ms-ratelimit-retailPrices-retry-after")
 _WORTH_RETRYING = (408, 429, 500, 502, 503, 504)
 
 # Called with what is being fetched, the bytes so far, and the bytes in all where they are known.
@@ -40,7 +42,8 @@ def open_client() -> httpx.Client:
 
 
 def fetch(client: httpx.Client, url: str, label: str, progress: Progress) -> Download:
-    for pause in (*PAUSES, None):
+    pauses, waits = list(PAUSES), 0
+    while True:
         try:
             return _attempt(client, url, label, progress)
         except httpx.HTTPStatusError as error:
@@ -48,17 +51,29 @@ def fetch(client: httpx.Client, url: str, label: str, progress: Progress) -> Dow
             cause = f"the server answered {answer.status_code} {answer.reason_phrase}".strip()
             if answer.status_code not in _WORTH_RETRYING:
                 raise BackendError(f"{shown(url)}: {cause}") from None
-            if pause is not None and (asked := answer.headers.get("Retry-After", "")).isdecimal():
-                pause = min(float(asked), _LONGEST_PAUSE)
+            if waits < _MOST_WAITS and (asked := _wait_asked(answer)) is not None:
+                waits += 1
+                progress(f"{label}, after a wait of {asked:g}s that the server asked for", 0, None)
+                time.sleep(asked)
+                continue
         except httpx.TimeoutException:
             cause = f"the server was silent for {SILENCE_SECONDS:g} seconds"
         except (httpx.RemoteProtocolError, httpx.ReadError, httpx.DecodingError):
             cause = "the download was cut off"
         except httpx.HTTPError as error:
             cause = f"cannot connect: {error}"
-        if pause is not None:
-            time.sleep(pause)
-    raise BackendError(f"{shown(url)}: {cause} ({len(PAUSES) + 1} attempts)")
+        if not pauses:
+            raise BackendError(f"{shown(url)}: {cause} ({len(PAUSES) + 1 + waits} attempts)")
+        time.sleep(pauses.pop(0))
+
+
+def _wait_asked(answer: httpx.Response) -> float | None:
+    """Azure puts its header on every answer, so it counts only where the answer is to wait."""
+    names = (
+        _WAIT_HEADERS if answer.status_code == httpx.codes.TOO_MANY_REQUESTS else _WAIT_HEADERS[:1]
+    )
+    asked = [float(x) for name in names if (x := answer.headers.get(name, "")).isdecimal()]
+    return min(max(asked), _LONGEST_PAUSE) if asked else None
 
 
 def _attempt(client: httpx.Client, url: str, label: str, progress: Progress) -> Download:

@@ -1,7 +1,6 @@
 """The public addresses that `catalog update` reads for each provider. None needs an account."""
 
 from collections.abc import Collection
-from concurrent.futures import ThreadPoolExecutor
 from itertools import chain
 
 import httpx
@@ -11,7 +10,9 @@ from fleetfit.catalogs.files import open_bytes
 from fleetfit.catalogs.sources import azure_retail, gcp_pricing, skypilot
 from fleetfit.catalogs.sources.listing import Listing
 from fleetfit.market.narrowing import matching
-from fleetfit.model.errors import BackendError
+from fleetfit.model.errors import BackendError, Invalid
+from fleetfit.model.spelling import did_you_mean
+from fleetfit.model.units import quoted
 from fleetfit.text.files import SourceFile
 
 # The second is SkyPilot's own mirror of the first.
@@ -30,8 +31,14 @@ _AZURE_FILTER = (
     " and contains(productName, 'Windows') eq false"
 )
 _AZURE_VERSION = "2023-01-01-preview"
-_AZURE_AT_ONCE = 4
 _MOST_AZURE_PAGES = 200  # of 1,000 prices, for one region
+
+
+class NoSuchRegion(Invalid):
+    """The user's mistake, and not the source's."""
+
+    def __init__(self, source: str, region: str, known: Collection[str]) -> None:
+        super().__init__(f"{source} has no region {quoted(region)}{did_you_mean(region, known)}")
 
 
 def source_name(provider: str) -> str:
@@ -40,20 +47,30 @@ def source_name(provider: str) -> str:
 
 
 def fetch_listings(
-    client: httpx.Client, provider: str, region: str | None, progress: Progress
+    client: httpx.Client,
+    provider: str,
+    region: str | None,
+    progress: Progress,
+    stored: Collection[str],
 ) -> list[Listing]:
-    """SkyPilot says what is sold where. Its prices are wrong for Google and stale for Azure."""
+    """SkyPilot says what is sold where. Its prices are wrong for Google and stale for Azure.
+
+    Azure is asked region by region: for those of `region`, or else SkyPilot's and the `stored`.
+    """
     types = _skypilot(client, provider, progress)
     if provider == "gcp":
         file = _file(client, GCP_PRICING, "gcp prices", progress)
         _expect(gcp_pricing.recognises(file), file)
         prices = gcp_pricing.read(file, provider)
     elif provider == "azure":
-        regions = {offer.region for offer in types.offers if offer.region}
-        regions = matching(region, regions) if region else regions
-        if not regions:
-            return [types]  # the caller says which regions there are
-        prices = _azure(client, regions, progress)
+        usual = {*stored, *(offer.region for offer in types.offers if offer.region)}
+        known = {*usual, *azure_retail.REGIONS}
+        regions = matching(region, known) if region else usual
+        # A plain name that is not known may be a region that has opened since.
+        new = [region.lower()] if region and region.isascii() and region.isalnum() else []
+        prices = _azure(client, regions or new, progress)
+        if region and not (regions or prices.prices):
+            raise NoSuchRegion("Azure", region, known)
     else:
         return [types]
     if not prices.prices:
@@ -97,6 +114,6 @@ def _azure(client: httpx.Client, regions: Collection[str], progress: Progress) -
             items += page
         raise BackendError(f"{AZURE_PRICES}: the pages of {region} do not end")
 
-    with ThreadPoolExecutor(_AZURE_AT_ONCE) as pool:
-        items = list(chain.from_iterable(pool.map(pages, sorted(regions))))
+    # One after another, since Azure limits the requests in a minute.
+    items = chain.from_iterable(map(pages, sorted(regions)))
     return azure_retail.listing_of(AZURE_PRICES, items)

@@ -39,10 +39,6 @@ class Updated(NamedTuple):
     warnings: tuple[Note, ...]
 
 
-class _NoSuchRegion(Invalid):
-    """The user's mistake, and not the source's."""
-
-
 def providers_to_update(names: Sequence[str]) -> list[str]:
     """Those named; all of them for "any"; without names, those that have prices already."""
     providers = list(dict.fromkeys(map(provider_name, names)))
@@ -58,14 +54,15 @@ def providers_to_update(names: Sequence[str]) -> list[str]:
 def download_prices(provider: str, region: str | None, progress: Progress) -> Updated:
     """Replace a provider's prices, or those of one region, from its public sources."""
     region = None if region == ANY else region
+    stored = {m.region for part in _stored_parts(provider) for m in part.machines if m.region}
     try:
         with open_client() as client:
-            listings = feeds.fetch_listings(client, provider, region, progress)
+            listings = feeds.fetch_listings(client, provider, region, progress, stored)
         catalog = _joined(listings, region)
         date = catalog.date or datetime.date.today().isoformat()
         catalog = replace(catalog, source=feeds.source_name(provider), date=date)
         return _store(provider, catalog, whole=region is None, is_copy=False)
-    except _NoSuchRegion:
+    except feeds.NoSuchRegion:
         raise
     except (Invalid, BackendError) as error:
         raise BackendError(_not_updated(provider, error)) from None
@@ -79,7 +76,7 @@ def import_prices(
     try:
         catalogs = list(_copies(places, provider, region, progress))
         return [_store(name, catalog, whole=False, is_copy=True) for name, catalog in catalogs]
-    except _NoSuchRegion:
+    except feeds.NoSuchRegion:
         raise
     except (Invalid, BackendError) as error:
         kind = BackendError if any(map(_is_address, places)) else Invalid
@@ -158,8 +155,7 @@ def _joined(listings: list[Listing], region: str | None) -> Catalog:
     regions |= {price.region or "" for listing in listings for price in listing.prices}
     wanted = matching(region, regions) if region else regions
     if region and regions and not wanted:
-        hint = did_you_mean(region, regions)
-        raise _NoSuchRegion(f"{listings[0].name} has no region {quoted(region)}{hint}")
+        raise feeds.NoSuchRegion(listings[0].name, region, regions)
     catalog = join(listings)
     offers = tuple(m for m in catalog.machines if m.price_nanos and (m.region or "") in wanted)
     if not offers:

@@ -15,10 +15,24 @@ from fleetfit.text.files import SourceFile
 
 # Some Windows products end in "Win", as SkyPilot's client notes.
 _OTHER_PRODUCT = re.compile(r" Win|Cloud ?Services|Dedicated|Low Priority")
-# Retired sizes, which keep their prices. gpuhunt's client leaves them out too.
+# Retired sizes keep their prices. The last of these to go were NVv3 and NVv4, in September 2026.
+# https://learn.microsoft.com/azure/virtual-machines/sizes/retirement/retired-sizes-list
 _RETIRED = re.compile(
-    r"(Basic|Standard)_(A[0-9]+|N[CV][0-9]+r?(_Promo|s_v2)?|ND[0-9]+r?s)", re.IGNORECASE
+    r"(Basic|Standard)_(A[0-9]+|N[CV][0-9]+r?(_Promo|s_v[23])?|NV[0-9]+as_v4|ND[0-9]+r?s"
+    r"|H[0-9]+m?r?(_Promo)?|HB60(-[0-9]+)?rs|DC[0-9]s?_v2)",
+    re.IGNORECASE,
 )
+# The API cannot list them, and SkyPilot's catalog has only those of the United States.
+REGIONS = """
+    australiacentral australiacentral2 australiaeast australiasoutheast austriaeast belgiumcentral
+    brazilsouth brazilsoutheast canadacentral canadaeast centralindia centralus chilecentral
+    eastasia eastus eastus2 francecentral francesouth germanynorth germanywestcentral
+    indonesiacentral israelcentral italynorth japaneast japanwest koreacentral koreasouth
+    malaysiawest mexicocentral newzealandnorth northcentralus northeurope norwayeast norwaywest
+    polandcentral qatarcentral southafricanorth southafricawest southcentralus southeastasia
+    southindia spaincentral swedencentral switzerlandnorth switzerlandwest uaecentral uaenorth
+    uksouth ukwest westcentralus westeurope westindia westus westus2 westus3
+""".split()  # noqa: SIM905
 
 
 class Item(Struct, rename="camel"):
