@@ -116,3 +116,14 @@ def test_overrides_are_checked(render):
 def test_names_that_clash_get_their_own_resources(render):
     resources = render(**{"a-b": service(), "a_b": service()}).json["Resources"]
     assert [name for name in resources if name.endswith("Service")] == ["ABService", "AB2Service"]
+
+
+@pytest.mark.parametrize(("memory", "gib"), [("1g", 60), ("61g", 120), ("121g", 244)])
+def test_fargate_reaches_32_cpus(render, memory, gib):
+    task = properties(render(s1=service(cpus="17", memory=memory)), "S1TaskDefinition")
+    assert (task["Cpu"], task["Memory"]) == ("32768", str(gib * 1024))
+
+
+def test_gpu_machines_run_amazon_linux_2023(render):
+    image = render(s1=service(gpus=1)).json["Parameters"]["GpuImage"]["Default"]
+    assert image == "/aws/service/ecs/optimized-ami/amazon-linux-2023/gpu/recommended/image_id"

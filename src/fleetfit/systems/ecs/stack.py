@@ -8,7 +8,7 @@ from fleetfit.systems.writing import stated
 
 Json = dict[str, Any]
 
-GPU_IMAGE = "/aws/service/ecs/optimized-ami/amazon-linux-2/gpu/recommended/image_id"
+GPU_IMAGE = "/aws/service/ecs/optimized-ami/amazon-linux-2023/gpu/recommended/image_id"
 SYSTEM_DISK_GIB = 30  # the root volume of that image
 
 NETWORK_PARAMETERS = {
