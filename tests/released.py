@@ -50,7 +50,7 @@ def arguments():
     """Each public name, and how each of its arguments may be passed."""
     for name in fleetfit.__all__:
         yield name
-        with contextlib.suppress(ValueError, NameError):
+        with contextlib.suppress(ValueError):
             parameters = inspect.signature(getattr(fleetfit, name)).parameters.values()
             for position, each in enumerate(parameters):
                 if each.kind in (each.POSITIONAL_OR_KEYWORD, each.KEYWORD_ONLY):

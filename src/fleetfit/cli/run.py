@@ -17,7 +17,6 @@ from fleetfit.cli.run_flags import LOGS, print_piece, print_run
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.model.errors import FleetfitError, Invalid
 from fleetfit.model.notes import Source
-from fleetfit.systems.rendering import without_derived_cards
 
 if TYPE_CHECKING:
     from fleetfit.engine.results import Event, Run
@@ -130,7 +129,7 @@ def run(
         raise UsageError(f"--{flag} is for a command after --; {advice}", context)
     if not (files or words):
         raise UsageError("name a file, or give a command after --", context)
-    workloads = without_derived_cards(read(*files) if files else _one_command(words, stated, read))
+    workloads = read(*files) if files else _one_command(words, stated, read)
     choices["nodes"] = None if nodes is None else flags.load_nodes(nodes, choices["empty"], read)
     if dry_run and resume:
         raise Invalid("--dry-run shows a run from its start, so it does not go with --resume")

@@ -39,6 +39,7 @@ def prepare(
     allow_loss: bool,
 ) -> Workloads:
     """Those that have copies to run, with every figure set, and what that assumed or lost."""
+    given = rendering.without_derived_cards(given)
     wanted = [_translated(workload, settings.kind) for workload in given if workload.count != 0]
     for workload in wanted:
         _refuse_unfit_for_run(workload, settings.kind)

@@ -2,22 +2,21 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import Future
 from datetime import timedelta
 from math import ceil
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import Any, TypeVar
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from fleetfit.engine.results import TaskResult
 from fleetfit.model.errors import Invalid
 from fleetfit.model.program import Input, Output, Step, StrPath
 from fleetfit.model.workload import Workload
 from fleetfit.systems.native.workload_keys import KEYS, make_workload
 from fleetfit.systems.reader import split_command
 from fleetfit.text.documents import Node
-
-if TYPE_CHECKING:
-    from fleetfit.engine.engine import Handle
 
 File = TypeVar("File", Input, Output)
 _SIZES = ("memory", "memory_limit", "disk", "gpu_memory")
@@ -62,7 +61,7 @@ class Task(Struct, frozen=True, kw_only=True):
     outputs: Sequence[Output | StrPath] = ()
     steps: Sequence[Step | str | Sequence[StrPath]] = ()
     scratch: Sequence[StrPath] = ()
-    after: "Sequence[Handle | str]" = ()
+    after: Sequence[Future[TaskResult] | str] = ()
 
     def __repr__(self) -> str:
         """Leaves out the environment, which would otherwise reach logs."""

@@ -5,6 +5,8 @@ from pathlib import Path
 import pytest
 
 import fleetfit
+from fleetfit.engine import choosing
+from fleetfit.engine.preparing import prepare
 
 DATA = Path(__file__).parents[2] / "data" / "models"
 GIB = 2**30
@@ -253,3 +255,12 @@ def test_pick_hints_at_several_smaller_cards(cli):
 def test_links_can_be_asked_for(cli, condition, name):
     answer = cli("pick", "--gpus", "2", "--gpu-where", condition, "--json").json
     assert answer["machine"]["name"] == name
+
+
+def test_the_library_too_runs_what_the_file_states():
+    workloads = vllm(LLAMA_8B)
+    settings, backend = choosing.configure(choosing.table_of("slurm"))
+    ready = prepare(workloads, settings, backend, fleetfit.Options(), allow_loss=True)
+    assert workloads[0].resources.gpu_requests[0].least_card_bytes
+    assert not ready[0].resources.gpu_requests[0].least_card_bytes
+    assert codes(ready.warnings) == ["model.not-passed-on"]
