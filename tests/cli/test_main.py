@@ -127,3 +127,14 @@ def test_a_reader_that_stops_early_causes_no_traceback():
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as process:
         process.stdout.close()
         assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+def test_ctrl_c_while_the_command_is_imported_is_quiet():
+    done = python(
+        "import runpy, signal, sys;"
+        "stop = lambda event, given: event == 'import' and given[0] == 'click'"
+        " and signal.raise_signal(signal.SIGINT);"
+        "signal.signal(signal.SIGINT, signal.default_int_handler);"
+        "sys.addaudithook(stop); runpy.run_module('fleetfit', run_name='__main__')"
+    )
+    assert (done.returncode, done.stderr) == (130, "")

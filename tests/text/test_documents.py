@@ -89,7 +89,7 @@ def chain(link, length):
             f"a: &a {'x' * 100_000}\nb: [{'*a,' * 10_000}]", "more than 1,000,000", id="long text"
         ),
         ("a: &a [*a]", "f:1: the alias '*a' is a cycle"),
-        ("a: 1\nb: *c", "f:2: the alias '*c' has no anchor"),
+        ("a: 1\nb: *c", "f:2: this alias has no anchor"),
         ("a: {<<: 1}", "f:1: <<: expected a mapping"),
         ("a: {{ b }}", "render it first"),
         ("a:\n\tb: 1", "f:2: not valid YAML or JSON: a tab indents this line; use spaces"),

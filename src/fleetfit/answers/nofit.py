@@ -13,7 +13,7 @@ from fleetfit.market.market import Market
 from fleetfit.match.devices import all_free, assign, is_named, offering
 from fleetfit.match.labels import holds, selects
 from fleetfit.match.loading import the_sum
-from fleetfit.match.room import Refusal, Room
+from fleetfit.match.room import LARGEST_VOLUME, Refusal, Room
 from fleetfit.model.constraints import MEMORY
 from fleetfit.model.devices import GPU, DeviceGroup, DeviceRequest
 from fleetfit.model.errors import NoFit
@@ -51,7 +51,9 @@ class Objection(NamedTuple):
     def reason(self, offer: Machine, *, named: bool = False) -> Reason:
         """Return why `offer` does not serve. With `named`, it says whose objection this is."""
         (kind, why, short_by), name = self.refusal, offer.name
-        if kind in FIGURES:
+        if kind == "disk" and offer.disk_bytes is None:
+            found = because("nofit.volume", type=name, most=LARGEST_VOLUME)
+        elif kind in FIGURES:
             wanted, nominal = (getattr(x, FIGURES[kind]) for x in (self.unit.need, offer))
             limit = because("nofit.has" if wanted - short_by == nominal else "nofit.leaves")
             code = "nofit.cpus-over" if kind == "cpus" else "nofit.size-over"
@@ -229,6 +231,7 @@ def _change(objection: Objection, offer: Machine) -> list[Reason]:
         value = format_millis(left.cpu_millis)
     elif kind in ("memory", "disk"):
         room = getattr(left, FIGURES[kind])
+        room = LARGEST_VOLUME if room is None else room
         value = exact_size(room // MIB * MIB or room)
     elif kind == "devices" and len(unit.need.devices) == len(left.devices) == 1:
         kind, value = _gpu_change(unit.need.devices[0], left.devices[0])

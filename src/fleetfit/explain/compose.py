@@ -22,7 +22,11 @@ WORDS = {
         "`fleetfit pick --together` does"
     ),
     "inactive-profiles": "{count:#service is/services are} off and not counted ({detail}){advice}",
-    "unset-variables": "{names} {verb} as empty",
+    "unset-variables": "{names} {verb} as empty; write $$ for a plain $",
+    "shared-memory": (
+        "{what} allows {size:size}, which counts as its memory when it is used, and {stated};"
+        " to make room for it, use {change:set}"
+    ),
     "unknown-profile": "no service has the profile {name:quoted}{name2}",
     "routing-mesh": (
         "this looks like a Swarm stack, so its ports are taken to be on the routing mesh and "

@@ -4,6 +4,7 @@ WORDS = {
     "has": "has",
     "leaves": "leaves after overhead",
     "cpus-over": "cpus {wanted:millis} is {by:millis} over what {type} {limit}",
+    "volume": "{type} can be given a volume of at most {most:size}",
     "size-over": "{what} {wanted:size} is {by:rough} over what {type} {limit}",
     "daemon-too-big": "{type} is too small for the daemon {daemons:list}",
     "type": "{type} {why}",

@@ -16,6 +16,10 @@ from fleetfit.model.need import Need
 from fleetfit.model.notes import Reason
 from fleetfit.model.selectors import ARCH, OLDER_KEYS, OS
 from fleetfit.model.topology import HUGE_PAGES
+from fleetfit.model.units import TIB
+
+# A copy's disk on a cloud type is one volume, and AWS, Google Cloud and Azure sell none larger.
+LARGEST_VOLUME = 64 * TIB
 
 # Nodes of one kind pass through the same states again and again.
 _assign = lru_cache(maxsize=16384)(assign)
@@ -52,6 +56,11 @@ def mismatches(need: Need, machine: Machine) -> Iterator[Refusal]:
     for trait in machine.opt_in:
         if not _asks_for(trait, need, machine):
             yield Refusal("opt-in", because(f"fit.unasked-{trait}"))
+
+
+def outsize_disk(need: Need) -> int:
+    """The disk, where it rules out the cloud's types whatever else is on them, and otherwise 0."""
+    return need.disk_bytes if need.disk_bytes > LARGEST_VOLUME else 0
 
 
 def _asks_for(trait: str, need: Need, machine: Machine) -> bool:
@@ -159,6 +168,10 @@ class Room:
         ):
             if left is not None and (short := each * copies - left) > 0:
                 yield Refusal(name, because(f"fit.{name}", free=left, wanted=each * copies), short)
+        attached = self.disk_bytes is None and self.machine.cloud
+        if attached and (short := need.disk_bytes - LARGEST_VOLUME) > 0:
+            reason = because("fit.disk", free=LARGEST_VOLUME, wanted=need.disk_bytes)
+            yield Refusal("disk", reason, short)
         if self.pods is not None and (short := need.pods * copies - self.pods) > 0:
             yield Refusal("pods", because("fit.pods", free=self.pods), short)
         for thing, each in need.counted:

@@ -28,6 +28,7 @@ MAX_SECONDS = 100 * 366 * 86400
 NUMBER = r"[+-]?(?:[0-9]{1,40}(?:\.[0-9]{0,40})?|\.[0-9]{1,40})(?:[eE][+-]?[0-9]{1,2})?"
 _NUMBER = re.compile(NUMBER)
 _WITH_UNIT = re.compile(rf"({NUMBER})\s*([A-Za-z]*)")
+_LOGIN = re.compile(r"://\S{1,2000}@")
 _DURATION_PART = re.compile(r"([0-9]{1,12}(?:\.[0-9]{1,12})?)\s*([a-z]+)\s*")
 
 _SIZES = {"b": 1} | {
@@ -49,7 +50,8 @@ _SECONDS = {
 
 
 def quoted(text: str) -> str:
-    """A user's value as an error shows it: quoted, escaped and short."""
+    """A user's value as an error shows it: quoted, escaped, short, and without a URL's password."""
+    text = _LOGIN.sub("://...@", text) if "://" in text else text
     return repr(text if len(text) <= 60 else text[:57] + "...")
 
 
@@ -101,11 +103,21 @@ def parse_size(text: str, *, gpu: bool = False, down: bool = False) -> int:
         raise Invalid(f"{quoted(text)} is not a size; write it like 512MiB or 16GB")
     number, unit = match[1], match[2].lower()
     if not unit and Decimal(number) > 0:
-        raise Invalid(f"{quoted(text)} needs a unit, such as {match[1]}{'GB' if gpu else 'GiB'}")
+        raise Invalid(f"{quoted(text)} needs a unit, such as {_likely_size(number, gpu)}")
     factor = (_GPU_SIZES if gpu else _SIZES).get(unit or "b")
     if factor is None:
         raise Invalid(f"{quoted(text)} has an unknown unit; use B, MB, MiB, GB, GiB, TB or TiB")
     return within(_times(number, factor), MAX_BYTES, text, down=down)
+
+
+def _likely_size(number: str, gpu: bool) -> str:
+    """What a bare number was probably meant as: gigabytes, mebibytes or bytes."""
+    amount, large = Decimal(number), f"{number}{'GB' if gpu else 'GiB'}"
+    if amount >= MIB:
+        return f"{exact_size(ceil(amount))}, if it is bytes"
+    if amount >= 10_000:
+        return f"{number}MiB"
+    return f"{number}MiB or {large}" if amount >= 256 else large
 
 
 def parse_duration(text: str) -> int:

@@ -240,9 +240,11 @@ class _Builder:
     def _alias(self, name: str, line: int) -> Node:
         here = Source(self.file, line)
         if name not in self.anchors:
-            inside = any(parent.anchor == name for parent in self.stack)
-            problem = "is a cycle: it stands inside its own anchor" if inside else "has no anchor"
-            raise Invalid(f"the alias {quoted('*' + name)} {problem}", here)
+            if any(parent.anchor == name for parent in self.stack):
+                problem = "is a cycle: it stands inside its own anchor"
+                raise Invalid(f"the alias {quoted('*' + name)} {problem}", here)
+            # It may be a password that starts with a star, so it is not shown.
+            raise Invalid("this alias has no anchor; quote a value that starts with *", here)
         node, size, height = self.anchors[name]
         self.size += size
         self.aliased += size

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fleetfit.answers.plan.candidates import Candidate
 from fleetfit.match.platforms import room_for
-from fleetfit.match.room import Room
+from fleetfit.match.room import Room, outsize_disk
 from fleetfit.model.constraints import IDS
 from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need
@@ -84,7 +84,7 @@ def _eligibility(needs: list[Need], machines: list[Machine]) -> tuple[Ints, Flag
             need,
             cpu_millis=0,
             memory_bytes=0,
-            disk_bytes=0,
+            disk_bytes=outsize_disk(need),
             pods=0,
             counted=(),
             marks=need.marks & avoids,

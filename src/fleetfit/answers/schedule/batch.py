@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from fleetfit.answers.schedule.params import LEAST_BILLED_SECONDS, TUNING, Rules
 from fleetfit.answers.schedule.steps import Chain, Step, longest_chain
 from fleetfit.match.platforms import room_for
-from fleetfit.match.room import Room
+from fleetfit.match.room import Room, outsize_disk
 from fleetfit.model.machine import Machine
 from fleetfit.model.need import Need
 from fleetfit.model.units import WHOLE
@@ -266,7 +266,7 @@ def packed(amounts: Sequence[int]) -> int:
 
 
 def _bare(need: Need) -> Need:
-    return replace(need, cpu_millis=0, memory_bytes=0, disk_bytes=0)
+    return replace(need, cpu_millis=0, memory_bytes=0, disk_bytes=outsize_disk(need))
 
 
 def _is_fussy(need: Need) -> bool:

@@ -19,6 +19,13 @@ _NAME = "[A-Za-z_][A-Za-z0-9_]*"
 _REFERENCE = re.compile(rf"\$(?:(\$)|({_NAME})|\{{({_NAME})(\}}|:?[-?+])|\{{)")
 _BRACE = re.compile("[{}]")
 
+# Under these keys, and in `.env`, a `$` may be part of a password that was meant as it stands.
+_PRIVATE = re.compile(
+    "environment|command|entrypoint|healthcheck|labels|annotations|build|logging|options"
+    "|driver_opts|post_start|pre_stop|develop|x-.*"
+)
+_CONVENTIONAL = re.compile("[A-Z_]{2}[A-Z0-9_]*")
+
 _COLON_FORM = re.compile(r"^([ \t]*[\w.-]+)[ \t]*:[ \t]*", re.MULTILINE)
 
 
@@ -37,24 +44,34 @@ class Interpolator:
     """Fills variables in, and remembers those that were not set."""
 
     def __init__(self) -> None:
-        self.unset: dict[str, Source] = {}
+        self.unset: dict[str, Source] = {}  # by name, or by line where the name may be a secret
         self._filled = 0
 
-    def tree(self, node: Node, variables: Mapping[str, str]) -> Node:
+    def tree(self, node: Node, variables: Mapping[str, str], private: bool = False) -> Node:
         """A copy of `node` with its values filled in. Keys never are."""
         value = node.value
         if isinstance(value, dict):
-            value = {key: self.tree(child, variables) for key, child in value.items()}
+            value = {
+                key: self.tree(child, variables, private or bool(_PRIVATE.fullmatch(key)))
+                for key, child in value.items()
+            }
         elif isinstance(value, list):
-            value = [self.tree(child, variables) for child in value]
+            value = [self.tree(child, variables, private) for child in value]
         elif value and "$" in value:
-            text = node.build(self.text, value, variables, node.source)
+            text = node.build(self.text, value, variables, node.source, private or "://" in value)
             return Filled(text, node.file, node.line, node.key, node.tag, written=value)
         else:
             return node
         return Node(value, node.file, node.line, node.key, node.tag)
 
-    def text(self, text: str, variables: Mapping[str, str], source: Source, depth: int = 0) -> str:
+    def text(
+        self,
+        text: str,
+        variables: Mapping[str, str],
+        source: Source,
+        private: bool = True,
+        depth: int = 0,
+    ) -> str:
         if depth > MAX_NESTING:
             raise Invalid(f"variables are nested more than {MAX_NESTING} deep")
         parts, position = [], 0
@@ -67,15 +84,23 @@ class Interpolator:
             elif not name:
                 raise Invalid("${ is not followed by a name and }; write $$ for a plain $")
             elif operator in (None, "}"):
-                if name not in variables:
+                if name not in variables and _may_be_secret(match, private):
+                    self.unset.setdefault(f"a variable on line {source.line}", source)
+                elif name not in variables:
                     self.unset.setdefault(name, source)
                 parts.append(self._counted(variables.get(name, "")))
             else:
                 end = _closing_brace(text, position)
                 word, position = text[position:end], end + 1
-                value = _chosen(name, variables.get(name), operator, word)
+                value = _chosen(variables.get(name), operator)
+                if value is None and operator[-1] == "?":
+                    which = (
+                        "a variable" if _may_be_secret(match, private) else f"the variable {name}"
+                    )
+                    why = f" ({quoted(word)})" if word and not private else ""
+                    raise Invalid(f"{which} is required{why}; set it, or put it in .env")
                 if value is None:
-                    parts.append(self.text(word, variables, source, depth + 1))
+                    parts.append(self.text(word, variables, source, private, depth + 1))
                 else:
                     parts.append(self._counted(value))
         return "".join(parts) + text[position:]
@@ -87,14 +112,20 @@ class Interpolator:
         return value
 
 
-def _chosen(name: str, value: str | None, operator: str, word: str) -> str | None:
+def _may_be_secret(reference: re.Match[str], private: bool) -> bool:
+    """Whether the variable's name could be the part of a password that follows its `$`."""
+    start = reference.start()
+    mid_word = reference.string[start - 1 : start].isalnum()
+    if bare := reference[2]:
+        return private or (mid_word and not _CONVENTIONAL.fullmatch(bare))
+    return private and (mid_word or not _CONVENTIONAL.fullmatch(reference[3]))
+
+
+def _chosen(value: str | None, operator: str) -> str | None:
     """What `${name<operator>word}` comes to, or None where that is the word."""
     present = bool(value) if operator[0] == ":" else value is not None
     if operator[-1] == "+":
         return None if present else ""
-    if operator[-1] == "?" and not present:
-        reason = f" ({quoted(word)})" if word else ""
-        raise Invalid(f"the variable {name} is required{reason}; set it, or put it in .env")
     return value if present else None
 
 

@@ -11,11 +11,14 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.resources import Resources
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import (
+    GIB,
     MAX_BYTES,
     MAX_CPU_MILLIS,
     MAX_DEVICES,
     NUMBER,
     WHOLE,
+    exact_size,
+    format_size,
     parse_number,
     quoted,
     within,
@@ -25,6 +28,8 @@ from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
 _SIZE = re.compile(rf"({NUMBER}) ?(?:([kmgtp])(?:i?b)?|b)?", re.IGNORECASE)
+_TMPFS_SIZE = re.compile(r"[:,]size=([^,]+)")
+_USUAL_SHARED_BYTES = GIB // 2  # up to this, a service that states no memory draws no warning
 _MODES = {"replicated": False, "replicated-job": False, "global": True, "global-job": True}
 
 _ENTRY_KEYS = ("capabilities", "count", "device_ids", "driver", "options")
@@ -59,6 +64,7 @@ def read_resources(service: Node, notes: Notes) -> Resources:
     if memory and memory_limit and memory > memory_limit:
         notes.warn(limits, "compose.memory-over-limit")
         memory_limit = memory
+    _warn_of_shared_memory(service, memory or memory_limit or 0, notes)
     return service.build(
         Resources,
         cpu_millis=cpus,
@@ -68,6 +74,27 @@ def read_resources(service: Node, notes: Notes) -> Resources:
         disk_bytes=service["storage_opt"]["size"].parse(parse_bytes) or None,
         devices=read_gpus(service, notes) or None,
     )
+
+
+def _warn_of_shared_memory(service: Node, memory: int, notes: Notes) -> None:
+    """Files in /dev/shm or a tmpfs are in memory. Their size is a ceiling, so it is not added."""
+    mounts = (volume for volume in service["volumes"] if isinstance(volume.value, dict))
+    nodes = [service["shm_size"], *(volume["tmpfs"]["size"] for volume in mounts)]
+    sizes = [(node, node.text() or "") for node in nodes]
+    tmpfs = service["tmpfs"]
+    for node in [tmpfs] if isinstance(tmpfs.value, str) else tmpfs:
+        sizes += ((node, size) for size in _TMPFS_SIZE.findall(node.text() or ""))
+    for node, text in sizes:
+        size = node.build(parse_bytes, text) if _SIZE.fullmatch(text.strip()) else 0
+        if size > (memory or _USUAL_SHARED_BYTES):
+            notes.warn(
+                node,
+                "compose.shared-memory",
+                what="shm_size" if node.key == "shm_size" else "a tmpfs",
+                size=size,
+                stated=f"only {format_size(memory)} is counted" if memory else "none is stated",
+                change=(notes.workload, "memory", exact_size(size + (memory or GIB))),
+            )
 
 
 def read_count(service: Node) -> int | None:
