@@ -148,6 +148,14 @@ def test_every_workload_is_on_each_of_its_numbered_machines(visit, tmp_path):
     assert len(seen(page, "article")) == 6
 
 
+def test_a_machine_is_found_by_its_number(visit, tmp_path):
+    work = [job("big", 4, count=12), job("odd", 3)]
+    page = visit("plan", *shop(tmp_path, work, [machine("m", 4, 8, 1)]), "--no-advice")
+    for number, title in {5: "#1 to #12: 12 x m", 1: "#1 to #12: 12 x m", 13: "#13: 1 x m"}.items():
+        page.get_by_label("Filter").fill(f"#{number}")
+        assert seen(page, "h3 span") == [title]
+
+
 def many(tmp_path, command, names):
     """The arguments of a command whose page folds, with a machine or a plot for each name."""
     if command == "size":

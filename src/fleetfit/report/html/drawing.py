@@ -61,7 +61,7 @@ def draw(
     ]
     for group, card_id, use in cards:
         drawn = bar(f"{group.type.upper()} {card_id}", use, format_millis, figures.card_name(group))
-        bars.append(drawn._replace(holders=_holders(use)))
+        bars.append(drawn._replace(holders=_holders(use, weights)))
     key = [Piece(_copies(n, load), named.get(n, "rest")) for n, _ in weights.most_common()]
     return Drawing(title, about, bars, key)
 
@@ -72,8 +72,10 @@ def _copies(name: str, load: costs.Loaded) -> str:
     return name if load.workloads.get(name, 1) == 1 else f"{load.workloads[name]:,} x {name}"
 
 
-def _holders(card: costs.Use) -> str:
-    parts = [*card.taken.items(), ("free", card.idle), ("not available", card.kept)]
+def _holders(card: costs.Use, weights: Mapping[str, int]) -> str:
+    """In the order of the bar's pieces."""
+    held = sorted(card.taken.items(), key=lambda pair: -weights[pair[0]])
+    parts = [*held, ("free", card.idle), ("not available", card.kept)]
     return ", ".join(
         name if part == card.size else f"{name} ({format_millis(part)})"
         for name, part in parts

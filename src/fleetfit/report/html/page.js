@@ -11,9 +11,17 @@ const label = () => {
   toggle.textContent = shown().every(group => group.open) ? "Close all" : "Open all";
 };
 
+// A machine's number, such as #5, is found in "#4 to #9" and not in "#50".
+function has(text, word) {
+  if (!/^#\d+$/.test(word)) return text.includes(word);
+  const number = Number(word.slice(1));
+  const spans = [...text.matchAll(/#(\d+)(?: to #(\d+))?/g)];
+  return spans.some(([, first, last]) => first <= number && number <= (last ?? first));
+}
+
 function filter() {
   const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
-  const holds = text => words.every(word => text.includes(word));
+  const holds = text => words.every(word => has(text, word));
   items ??= every("main :is(tbody tr, li, article, .item)").map(element => {
     // A task is also found by its machine's line.
     const parent = element.parentElement.closest(".item")?.querySelector("summary");
