@@ -62,6 +62,9 @@ def cluster(metrics, state=True, scrape=60):
         metrics.stated(times[::10], "limits", None, GIB, **db)
         last = "kube_pod_container_status_last_terminated_reason"
         metrics.series(last, after, reason="OOMKilled", **db)
+        crash = {"namespace": "shop", "pod": "crash-0", "container": "app"}  # it is never scraped
+        metrics.series(last, after, reason="OOMKilled", **crash)
+        metrics.stated(after, "limits", None, 2 * GIB, **crash)
         scaler = {"namespace": "shop", "horizontalpodautoscaler": "scaler"}
         metrics.series(
             "kube_horizontalpodautoscaler_info", after, scaletargetref_name="api", **scaler
@@ -96,13 +99,14 @@ WITH_STATE = MEASURED | {
     ("data/db", "app"): (550, 1280),
     ("shop/api", "app"): (1000, 115),
     ("shop/new", "app"): (1000, 1024),
+    ("shop/crash", "app"): (None, 2560),
 }
 
 
 def test_pods_that_come_go_and_restart_fold_into_their_owners(cli, url):
     answer = cli("size", f"{url}/graph?g0.expr=up", "--json").json
     assert figures(answer) == WITH_STATE
-    assert (answer["sizes"][0]["workload"], answer["sizes"][0]["change"]) == ("data/db", "killed")
+    assert [size["change"] for size in answer["sizes"][:3]] == ["killed", "killed", "raised"]
     web = next(s for s in answer["sizes"] if (s["workload"], s["container"]) == ("shop/web", "app"))
     assert web["requested"] == {"cpu_millis": 1000, "memory_bytes": GIB}
     said = {(note["code"], note.get("workload")) for note in answer["warnings"]}
@@ -145,6 +149,7 @@ def test_the_patch_applies_to_a_cluster_and_under_kustomize(cli, url, rig, tmp_p
         ("Deployment", "shop", "api"),
         ("StatefulSet", "data", "db"),
         ("DaemonSet", "system", "agent"),
+        ("StatefulSet", "shop", "crash"),
         ("CronJob", "shop", "report"),
     ):
         resources = {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}}
@@ -178,7 +183,8 @@ def test_the_patch_applies_to_a_cluster_and_under_kustomize(cli, url, rig, tmp_p
         for name, workload in found.items():
             needs = workload.resources.cpu_millis, workload.resources.memory_bytes // MIB
             measured = f"{workload.hint('fleetfit.qualifier')}/{name}"
-            assert (needs, workload.image) == (WITH_STATE[measured, "app"], "app")
+            cpus, memory = WITH_STATE[measured, "app"]
+            assert (needs, workload.image) == ((cpus or 1000, memory), "app")
         assert found["db"].resources.memory_limit_bytes == 1280 * MIB
 
 
@@ -264,3 +270,14 @@ def test_a_real_sacct_is_sized_and_scheduled(cli, rig, tmp_path, monkeypatch):
     subprocess.run(
         ["sbatch", "--test-only"], input=f"#!/bin/sh\n{block}\ntrue\n".encode(), check=True
     )
+
+
+def test_a_run_on_slurm_is_sized(cli, rig, tmp_path):
+    rig("slurm")
+    command = [sys.executable, "-c", "import time; x = b'x' * (200 << 20); time.sleep(3)"]
+    task = {"name": "hold", "cpus": 2, "memory": "2GiB", "disk": "1GiB", "command": command}
+    (tmp_path / "a.yaml").write_text(yaml.dump({"workloads": [task]}))
+    assert cli("run", tmp_path / "a.yaml", "--on", "slurm", "--logs", tmp_path / "runs").status == 0
+    (size,) = cli("size", tmp_path / "runs", "--json").json["sizes"]
+    assert 200 * MIB < size["peak_memory_bytes"] < 260 * MIB
+    assert size["cpu_millis"] == 1000

@@ -1,7 +1,10 @@
 """`load_usage`. It stands here because run folders are among its sources."""
 
 import os
+from collections.abc import Iterable
 from math import ceil
+
+from msgspec.structs import replace
 
 from fleetfit.engine.folder import LEDGER
 from fleetfit.engine.reading import status
@@ -13,9 +16,10 @@ from fleetfit.model.notes import Source
 from fleetfit.model.program import StrPath
 from fleetfit.model.resources import Resources
 from fleetfit.model.units import WHOLE
-from fleetfit.model.usage import WINDOW_SECONDS, TaskRecord, Usage
+from fleetfit.model.usage import WINDOW_SECONDS, History, Series, TaskRecord, Usage
 from fleetfit.model.workload import Workloads
 from fleetfit.systems.backend import OUT_OF_MEMORY
+from fleetfit.systems.names import unique_names
 from fleetfit.systems.records import repeated
 
 MAX_WINDOW_SECONDS = 400 * 86400
@@ -41,12 +45,29 @@ def load_usage(*sources: StrPath, since_seconds: int = WINDOW_SECONDS) -> Usage:
         raise Invalid("name a trace, a run folder, a file of samples or a Prometheus address")
     if not 0 < since_seconds <= MAX_WINDOW_SECONDS:
         raise Invalid("the window must be above 0, and at most 400 days")
-    return Usage.joined(
+    usage = Usage.joined(
         _of_run(name)
         if os.path.isdir(name) or os.path.basename(name) == LEDGER
         else read_usage(name, int(since_seconds))
         for name in dict.fromkeys(os.fspath(source) for source in sources)
     )
+    return replace(usage, histories=_merged(usage.histories), repeated=unique_names(usage.repeated))
+
+
+def _merged(histories: Iterable[History]) -> tuple[History, ...]:
+    """A container that several sources hold has all their samples, and the last one's facts."""
+    merged: dict[tuple[str, str | None], History] = {}
+    for new in histories:
+        if old := merged.get(key := (new.workload, new.container)):
+            kills = (one.killed_at_bytes for one in (old, new) if one.killed_at_bytes is not None)
+            new = replace(
+                new if new.controller else old,
+                cpus=Series.joined(filter(None, (old.cpus, new.cpus))),
+                memory=Series.joined(filter(None, (old.memory, new.memory))),
+                killed_at_bytes=max(kills, default=None),
+            )
+        merged[key] = new
+    return tuple(merged.values())
 
 
 def _of_run(folder: str) -> Usage:

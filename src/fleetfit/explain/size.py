@@ -33,6 +33,7 @@ WORDS = {
         "priced the CPUs and memory of the copies that ran last, or of one copy where that is not"
         " known; --files adds GPUs, placement rules and what was not measured"
     ),
+    "tasks-apart": "only the services are priced; size the tasks alone to get their bill",
     "not-priced": "the new sizes could not be priced: {problem}",
     "old-unfit": "the old requests fit on no machine for sale, so only the new ones are priced",
     # Sources
@@ -41,6 +42,10 @@ WORDS = {
         " autoscalers are known only from --files"
     ),
     "server-warning": "Prometheus warns: {text}",
+    "sampled": (
+        "Slurm samples memory, by default every 30 seconds, so MaxRSS can miss a brief peak, or"
+        " most of a brief job"
+    ),
     "krr": "these are KRR's own figures, which come without samples and so without a backtest",
     # Writing them out
     "no-controller": "left out of the patch, since its kind or container is unknown; give --files",

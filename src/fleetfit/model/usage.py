@@ -45,6 +45,13 @@ class Series(NamedTuple):
     times: "NDArray[np.uint32]"  # Unix seconds
     values: "NDArray[np.floating[Any]]"  # cores, or bytes
 
+    @staticmethod
+    def joined(parts: Iterable["Series"]) -> "Series | None":
+        import numpy as np
+
+        columns = list(zip(*parts, strict=True))
+        return Series(*map(np.concatenate, columns)) if columns else None
+
 
 class History(Struct, frozen=True, kw_only=True, eq=False):
     """One container of a service over time, or all of one copy if `container` is None."""

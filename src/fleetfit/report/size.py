@@ -83,7 +83,8 @@ def _machines(prices: Prices) -> Iterator[str]:
     yield line if before else f"{line} The old requests have no bill to compare."
     if before and prices.with_few and (saved := before.nanos - prices.with_few.nanos) > 0:
         names = terminal.listing([_short(name) for name in prices.few])
-        yield f"Lowering only {names} saves {_money(prices, saved)}."
+        share = percent(min(saved, whole := before.nanos - prices.after.nanos), whole)
+        yield f"Lowering only {names} saves {_money(prices, saved)}, {share} of the saving."
 
 
 def _short(name: str) -> str:

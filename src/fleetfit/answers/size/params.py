@@ -30,7 +30,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
 
     learning_share: float = 2 / 3  # of the data, in a backtest
     few_share: float = 0.8  # of the saving, that the few changes should bring
-    most_few: int = 5
+    most_few: int = 5  # unless it takes more to bring half
 
 
 TUNING = Tuning()

@@ -123,5 +123,7 @@ def _savings(
 def _few(savings: Counter[str]) -> tuple[str, ...]:
     ranked = [pair for pair in savings.most_common() if pair[1] > 0]
     sums = list(accumulate(saving for _, saving in ranked))
-    count = 1 + sum(part < TUNING.few_share * sums[-1] for part in sums)
-    return tuple(name for name, _ in ranked[: min(count, TUNING.most_few)])
+    most, half = (
+        1 + sum(part < share * sums[-1] for part in sums) for share in (TUNING.few_share, 0.5)
+    )
+    return tuple(name for name, _ in ranked[: max(min(most, TUNING.most_few), half)])

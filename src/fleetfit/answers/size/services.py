@@ -30,7 +30,7 @@ def size_service(history: History) -> tuple[Size, list[Note]]:
     if history.memory and _is_enough(history.memory):
         memory = memory_request(history.memory)
     if advised:
-        cpus, memory = advised.cpu_millis, advised.memory_bytes
+        cpus, memory = cpus or advised.cpu_millis, memory or advised.memory_bytes
     new = {"cpu": cpus, "memory": memory}
     peak = _peak(history.memory) if history.memory else None
 

@@ -12,6 +12,7 @@ from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid, NoFit
 from fleetfit.model.options import DEFAULT_OPTIONS, Options
+from fleetfit.model.units import quoted
 from fleetfit.model.usage import Usage
 from fleetfit.model.workload import Workload, Workloads
 
@@ -48,6 +49,8 @@ def size(
     names = dict.fromkeys([h.workload for h in usage.histories] + [one.workload for one in sizes])
     if not names:
         raise Invalid("the usage holds no sample, and no task that completed")
+    if both := {h.workload for h in usage.histories} & {one.workload for one in sizes}:
+        raise Invalid(f"{quoted(min(both))} was measured as both a task and a service")
     owners = linking.owners(given or (), names)
     if given is not None and not owners:
         raise _unrelated(given, [*names])
@@ -125,6 +128,8 @@ def _priced(sizing: Sizing, usage: Usage, catalog: Catalog, options: Options) ->
     workloads = sizing.workloads
     if workloads is None:
         workloads = linking.as_measured(usage.histories) or usage.repeated
+        if usage.histories and usage.tasks:
+            sizing = replace(sizing, warnings=(*sizing.warnings, make_note("size.tasks-apart")))
     if not any(workload.count for workload in workloads):
         return replace(sizing, warnings=(*sizing.warnings, *workloads.warnings))
     stated = any(one.requested.memory_need or one.requested.cpu_need for one in sizing.sizes)

@@ -31,6 +31,7 @@ from fleetfit.text.rows import Layout, find_layout, rows
 COLUMNS = ("workload", "time", "cpus", "memory")
 _ALIASES = {"cpu": "cpus", "timestamp": "time"}
 _MARK_ROWS = 10_000  # that are looked at for the decimal mark
+_NO_SAMPLE = ("nan", "na", "n/a", "#n/a", "null")
 _UNIX = re.compile(r"([0-9]{1,13})(?:[.,][0-9]*)?")
 
 
@@ -97,9 +98,13 @@ def _parsers(
 
     @lru_cache(maxsize=65536)
     def cores(text: str) -> float:
+        if text.lower() in _NO_SAMPLE:
+            return -1
         return parse_cpus(plain_figure("cpus", text, "", mark, layout.separator)) / WHOLE
 
     def size(text: str) -> float:
+        if text.lower() in _NO_SAMPLE:
+            return -1
         unit = units["memory"].replace("bytes", "b")
         if not unit and text.isdecimal() and len(text) < 16:
             return float(text)

@@ -23,6 +23,7 @@ _POINTS = 500_000  # in one answer: about 15 MB
 _FIRST_STEPS, _MOST_STEPS = 6, 1000
 _TIMEOUT = httpx.Timeout(150, connect=10)  # Prometheus gives up on a query after two minutes
 _PAGE = re.compile(r"/(graph|query|targets|api/v1(/\w*)?)/*$")  # as copied from a browser
+_THIS_HOST = ("localhost", "127.0.0.1", "::1")
 _TOO_MUCH = (413, 422, 502, 503, 504)
 _LIMIT = re.compile(r"too many|exceed|limit|timed? ?out", re.IGNORECASE)
 
@@ -70,9 +71,12 @@ class Client:
             base = httpx.URL()
         if not base.host:
             raise Invalid("is not an address such as http://localhost:9090", self.source)
+        headers = {"Authorization": f"Bearer {self._token}"} if self._token else {}
+        if base.host in _THIS_HOST:  # packing an answer takes longer than working it out
+            headers["Accept-Encoding"] = "identity"
         self._http = httpx.Client(
             base_url=base.copy_with(path=_PAGE.sub("", base.path), query=None, fragment=None),
-            headers={"Authorization": f"Bearer {self._token}"} if self._token else {},
+            headers=headers,
             timeout=_TIMEOUT,
         )
 
@@ -141,24 +145,26 @@ class Client:
     def _call(self, path: str, asked: dict[str, Any], shape: Any, method: str = "POST") -> Any:
         where: dict[str, Any] = {"data" if method == "POST" else "params": asked}
         try:
-            response = self._http.request(method, f"api/v1/{path}", **where)
+            # A response is freed only by the cycle collector, so it must not keep a large body.
+            with self._http.stream(method, f"api/v1/{path}", **where) as response:
+                body = b"".join(response.iter_bytes())
         except httpx.ReadTimeout:
             raise _TooMuch("did not answer in time", self.source) from None
         except httpx.HTTPError as error:
             raise BackendError(f"cannot be reached: {error}", self.source) from None
         if response.status_code != 200:
-            raise self._refusal(response)
+            raise self._refusal(response, body)
         try:
-            answer = msgspec.json.decode(response.content, type=_Answer[shape])
+            answer = msgspec.json.decode(body, type=_Answer[shape])
         except msgspec.DecodeError:
             raise BackendError("does not answer as Prometheus does", self.source) from None
         self.warnings |= dict.fromkeys(answer.warnings or ())
         return answer.data
 
-    def _refusal(self, response: httpx.Response) -> BackendError:
+    def _refusal(self, response: httpx.Response, body: bytes) -> BackendError:
         status = response.status_code
         try:
-            cause = str(response.json()["error"])
+            cause = str(msgspec.json.decode(body)["error"])
         except (ValueError, KeyError, TypeError):
             cause = response.reason_phrase
         if status in (401, 403):

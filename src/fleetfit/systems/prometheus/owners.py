@@ -92,8 +92,8 @@ class State:
                 found[row["namespace"], target].add(row["metric_name"])
         return found
 
-    def killed(self) -> set[Key]:
-        """Those that were killed for memory."""
+    def killed(self) -> dict[Key, int]:
+        """Those that were killed for memory, each with the end of a day on which it was."""
         happened = [
             f'max_over_time(kube_pod_container_status_{when}_reason{{reason="OOMKilled"{SCOPE}}}[1d])'
             for when in ("last_terminated", "terminated")
@@ -102,9 +102,9 @@ class State:
             happened.append(f'increase(container_oom_events_total{{container!=""{SCOPE}}}[1d])')
         days = Steps(self._end, DAY, -(-(self._end - self._start) // DAY))
         return {
-            Key.of(labels)
+            Key.of(labels): int(series.times[-1])
             for query in happened
-            for labels, _ in self._client.ranges(f"max by ({KEYS}) ({query}) > 0", days)
+            for labels, series in self._client.ranges(f"max by ({KEYS}) ({query}) > 0", days)
         }
 
     def requests(self, last_seen: Mapping[Key, int]) -> dict[Key, Resources]:

@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import closing
 
 import numpy as np
@@ -12,9 +12,9 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.units import format_duration
 from fleetfit.model.usage import History, Series, Usage
 from fleetfit.systems.prometheus.client import SCOPE, Client, Steps, one_of
-from fleetfit.systems.prometheus.owners import KEYS, Key, Owner, State
+from fleetfit.systems.prometheus.owners import Key, State
 
-Samples = dict[Key, list[Series]]
+Samples = dict[Key, Series]
 
 _MEMORY, _CPU = "container_memory_working_set_bytes", "container_cpu_usage_seconds_total"
 # The series without a container's name are sums over a pod or a node, and POD is the sandbox.
@@ -39,10 +39,9 @@ def live(url: str, since_seconds: int, token: str | None) -> Usage:
                 client.source,
             )
         state = State(client, end - since_seconds, end)
-        owners = {key: state.owner(key) for key in memory}
-        brief = sorted({owner.name for owner in owners.values() if owner.kind in _BRIEF_KINDS})
+        brief = sorted({one.name for one in map(state.owner, memory) if one.kind in _BRIEF_KINDS})
         cpus = _cpus(client, end, since_seconds, max(map(_last, memory.values())), brief)
-        histories = tuple(_histories(client, state, owners, memory, cpus))
+        histories = tuple(_histories(client, state, memory, cpus))
     source = client.source
     return Usage(
         histories=histories,
@@ -58,11 +57,22 @@ def _window(end: int, step: int, seconds: int) -> Steps:
 
 
 def _samples(client: Client, query: str, steps: Steps) -> Samples:
-    """A restart, or a second scrape of one node, makes a second series of the same container."""
+    """A restart, or a second scrape of one node, makes a second series of the same container.
+
+    They are merged here, since `max by` would double the server's time.
+    """
     found = defaultdict(list)
-    for labels, (times, values) in client.ranges(f"max by ({KEYS}) ({query})", steps):
+    for labels, (times, values) in client.ranges(query, steps):
         found[Key.of(labels)].append(Series(times, values.astype(np.float32)))
-    return dict(found)
+    return {key: _greatest(found.pop(key)) for key in list(found)}
+
+
+def _greatest(pieces: Sequence[Series]) -> Series:
+    """In the order of time, with one sample for each moment."""
+    times, values = map(np.concatenate, zip(*pieces, strict=True))
+    order = np.argsort(times, kind="stable")
+    moments, starts = np.unique(times[order], return_index=True)
+    return Series(moments, np.maximum.reduceat(values[order], starts))
 
 
 def _cpus(client: Client, end: int, seconds: int, latest: int, brief: Sequence[str]) -> Samples:
@@ -75,27 +85,31 @@ def _cpus(client: Client, end: int, seconds: int, latest: int, brief: Sequence[s
     found = client.ranges(counts, Steps(latest, _HOUR, 2))
     scrape = int(_HOUR / max((series.values.max() for _, series in found), default=1))
     steps = _window(end, max(scrape, _STEP), seconds)
+
+    def rates(function: str, window: int, only: str = "") -> Samples:
+        query = f"{function}({_CPU}{{{only}{_CONTAINERS}}}[{window}s])"
+        return _samples(client, f"round({query}, 0.0001)", steps)  # short numbers are sent faster
+
     if scrape > _FINE_SCRAPE:
-        return _samples(client, f"irate({_CPU}{{{_CONTAINERS}}}[{3 * scrape}s])", steps)
-    cpus = _samples(client, f"rate({_CPU}{{{_CONTAINERS}}}[{_STEP}s])", steps)
-    if brief:
-        jobs = one_of("pod", [name[:52] for name in brief], then="-.*")
-        cpus |= _samples(client, f"irate({_CPU}{{{jobs},{_CONTAINERS}}}[{_STEP}s])", steps)
+        return rates("irate", 3 * scrape)
+    cpus = rates("rate", _STEP)
+    if brief:  # a pod's name has room for only so much of its job's
+        cpus |= rates("irate", _STEP, one_of("pod", [name[:52] for name in brief], "-.*") + ",")
     return cpus
 
 
-def _histories(
-    client: Client, state: State, owners: dict[Key, Owner], memory: Samples, cpus: Samples
-) -> Iterator[History]:
-    last = {key: _last(cpus.get(key) or slices) for key, slices in memory.items()}
+def _histories(client: Client, state: State, memory: Samples, cpus: Samples) -> Iterator[History]:
+    last = {key: _last(cpus.get(key) or series) for key, series in memory.items()}
     now = max(map(_last, (cpus or memory).values()))
-    groups: dict[tuple[str, str], list[Key]] = defaultdict(list)
-    for key in sorted(
-        last, key=lambda key: (last[key], (cpus.get(key) or memory[key])[-1].times[0])
-    ):
-        groups[f"{key.namespace}/{owners[key].name}", key.container].append(key)
     killed, inits, autoscaled = state.killed(), state.init_containers(), state.autoscaled()
-    wanted = {keys[-1] for keys in groups.values()} | (killed & last.keys())
+    unseen = {key: min(day, now - 1) for key, day in killed.items() if key not in last}
+    first = {key: (cpus.get(key) or series).times[0] for key, series in memory.items()}
+    last |= unseen  # they were killed before any scrape
+    owners = {key: state.owner(key) for key in last}
+    groups: dict[tuple[str, str], list[Key]] = defaultdict(list)
+    for key in sorted(last, key=lambda key: (last[key], first.get(key, 0))):
+        groups[f"{key.namespace}/{owners[key].name}", key.container].append(key)
+    wanted = {keys[-1] for keys in groups.values()} | killed.keys()
     asked = state.requests({key: last[key] for key in wanted})
     for (workload, container), keys in sorted(groups.items()):
         newest, owner = keys[-1], owners[keys[-1]]
@@ -103,32 +117,29 @@ def _histories(
         if newest in inits and not (inits[newest] or copies):
             continue  # it ends before the others start, mostly between two scrapes
         had = [
-            asked[key].memory_limit_bytes or max(asked[key].memory_bytes or 0, _peak(memory[key]))
-            for key in killed.intersection(keys)
+            asked[key].memory_limit_bytes
+            or max(asked[key].memory_bytes or 0, _peak(memory.get(key)))
+            for key in keys
+            if key in killed
         ]
         yield History(
             workload=workload,
             container=container,
             role="sidecar" if newest in inits else "main",
             controller=owner.kind,
-            copies=copies,
+            copies=copies or int(newest in unseen),
             source=client.source,
             requested=asked[newest],
             scales_on=frozenset(autoscaled.get((owner.namespace, owner.name), ())),
             killed_at_bytes=max(had, default=None),
-            cpus=_joined(piece for key in keys for piece in cpus.pop(key, ())),
-            memory=_joined(piece for key in keys for piece in memory.pop(key)),
+            cpus=Series.joined(cpus.pop(key) for key in keys if key in cpus),
+            memory=Series.joined(memory.pop(key) for key in keys if key in memory),
         )
 
 
-def _last(slices: Sequence[Series]) -> int:
-    return int(slices[0].times[-1])
+def _last(series: Series) -> int:
+    return int(series.times[-1])
 
 
-def _peak(slices: Sequence[Series]) -> int:
-    return int(max(piece.values.max() for piece in slices))
-
-
-def _joined(slices: Iterable[Series]) -> Series | None:
-    columns = list(zip(*slices, strict=True))
-    return Series(*map(np.concatenate, columns)) if columns else None
+def _peak(series: Series | None) -> int:
+    return int(series.values.max()) if series else 0

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from fractions import Fraction
 from math import ceil
 
+from fleetfit.explain import make_note
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
@@ -52,7 +53,7 @@ def usage(file: SourceFile, since_seconds: int) -> Usage:
         raise Invalid(message, Source(file.name))
     done = any(job.succeeded for job in jobs)
     again = repeated(jobs, file.name, "sacct") if done else Workloads()
-    return Usage(tasks=tuple(jobs), repeated=again)
+    return Usage(tasks=tuple(jobs), repeated=again, assumptions=(make_note("size.sampled"),))
 
 
 def records(file: SourceFile) -> list[TaskRecord]:
