@@ -16,6 +16,7 @@ from typing import Any
 import click
 from click import Option
 
+from fleetfit.cli import settings
 from fleetfit.cli.command import Flags, Parsed
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.model.catalog import Catalog
@@ -63,7 +64,7 @@ def _given(flags: dict[str, Any]) -> dict[str, Any]:
 def _reader(variables: tuple[tuple[str, str], ...], **flags: Any) -> Read:
     from fleetfit.inputs.reading import read
 
-    return partial(read, variables=dict(variables), **_given(flags))
+    return partial(read, variables=dict(variables), **_given(flags | {"kinds": settings.kinds()}))
 
 
 def load_nodes(source: str, empty: bool, read: Read) -> Inventory:
@@ -122,6 +123,7 @@ INPUT = Flags(
             metavar="KEY",
             help="Drop another site's selector.",
         ),
+        repeatable("--values", type=PATH, metavar="FILE", help="Helm: values for a chart."),
         repeatable("--profile", "profiles", metavar="NAME", help="Compose: enable a profile."),
         repeatable(
             "--env-file", "env_files", type=PATH, metavar="FILE", help="Compose: in place of .env."

@@ -14,7 +14,7 @@ from fleetfit.model.units import quoted
 
 FILE_NAME = "fleetfit.toml"
 MAX_BYTES = 2**20
-BACKENDS = "backends"  # the one key that is not a flag
+BACKENDS, KINDS = _TABLES = "backends", "kinds"  # the keys that are not flags
 _WHAT_KEYS_ARE = "keys are the names of flags that a project repeats, such as region"
 
 
@@ -42,11 +42,23 @@ def backends() -> Setting | None:
     return load().get(BACKENDS)
 
 
+def kinds() -> tuple[dict[str, Any], ...]:
+    """The `[[kinds]]` tables, checked."""
+    if (setting := load().get(KINDS)) is None:
+        return ()
+    from fleetfit.systems.kubernetes.described import roles_from
+
+    roles_from(setting.value, Source(str(setting.file)))
+    return tuple(setting.value)
+
+
 def defaults(context: click.Context) -> dict[str, Any]:
     """Checked defaults for the flags of the command that is running."""
     given = load()
     flags = dict(_flags(context.command, context))
-    _refuse_unknown({k: v for k, v in given.items() if k not in flags and k != BACKENDS}, context)
+    _refuse_unknown(
+        {k: v for k, v in given.items() if k not in flags and k not in _TABLES}, context
+    )
     return {
         str(flags[key].name): _checked(key, setting, flags[key], context)
         for key, setting in given.items()
@@ -83,7 +95,7 @@ def _commands(command: click.Command, context: click.Context) -> Iterator[click.
 
 def _refuse_unknown(others: dict[str, Setting], context: click.Context) -> None:
     """A misspelt key is an error, since it may be a budget that would then gate nothing."""
-    known = {BACKENDS}
+    known = set(_TABLES)
     commands = _commands(context.find_root().command, context)
     while others.keys() - known and (command := next(commands, None)):
         known.update(key for key, _ in _flags(command, context))

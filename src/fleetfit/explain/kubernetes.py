@@ -77,23 +77,24 @@ WORDS = {
     "amount-not-modelled": "{resource} is not modelled: {amount:,} is an amount, not of devices",
     "nvidia-runtime": "the nvidia runtime exposes GPUs but reserves none",
     "preferred-anti-affinity": "its copies prefer to be apart, so each gets a machine of its own",
-    "kustomization": (
-        "Kustomize's changes are not applied; use: kubectl kustomize DIR | fleetfit plan -"
-    ),
     "key-set-twice": "{key:quoted} is set twice; the last counts, as it does for kubectl",
     "no-pods": "this {kind} states no pods, so none is counted",
-    "patch": "{subject} has no containers; skipped as a patch",
     "ended": "has ended, so it is not counted",
     "already-running": "runs on a node already; taken as free to move",
-    "hook": (
-        "is a Helm hook ({hook:quoted}), counted as if it ran beside the rest; --skip leaves it out"
+    "hook": "is a hook ({hook:quoted}), counted as a task beside the rest; --skip leaves it out",
+    "test-hook": "{name:quoted} is a Helm test, which runs only under `helm test`; left out",
+    "no-most": "autoscales with no upper bound; counted {count:#copy/copies}",
+    "sidecar": "{by} adds the container {container}; assumed that it requests {listed}",
+    "sidecar-in-default": "{by} adds the container {container}, which the default figures cover",
+    "operator-default": "assumed its operator's default for {listed}",
+    "shared-device-claim": (
+        "its pods share the devices of the claim {claim:quoted}, which is not modelled; each pod "
+        "is given its own"
     ),
     "autoscaled-count": "{remark}",
     "host-port-target": "each host port leads to the same port of the container",
     "field-not-modelled": "{problem}",
     "misspelt-affinity": "Kubernetes does not read {key:quoted}; use {required}",
-    "ray-autoscaler": "Ray's autoscaler adds a container to the head, which is not counted",
-    "ray-submitter": "the pod that submits the job is not counted",
     "volume-affinity": "a volume's nodeAffinity is not modelled; its pods may be placed elsewhere",
     "resource-quota": "ResourceQuota is not checked; it may hold some pods back",
     "vertical-autoscaler": "a VerticalPodAutoscaler changes requests; those stated are used",

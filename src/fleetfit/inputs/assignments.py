@@ -38,7 +38,7 @@ class _Assignment(NamedTuple):
     value: Any
 
 
-def assign(workloads: Workloads, texts: Sequence[str]) -> Workloads:
+def assign(workloads: Workloads, texts: Sequence[str], *, lenient: bool = False) -> Workloads:
     """Of two assignments to one key the later wins; otherwise their order does not matter."""
     parsed = list(map(_parse, texts))
     workloads = unfolded(workloads, [change.glob for change in parsed])
@@ -50,7 +50,10 @@ def assign(workloads: Workloads, texts: Sequence[str]) -> Workloads:
         names = matching(workloads, glob)
         if not names:
             advice = did_you_mean(glob, by_name) or "; `fleetfit show` lists the names"
-            raise Invalid(f"--set: {quoted(glob)} matches no workload{advice}")
+            if not lenient:
+                raise Invalid(f"--set: {quoted(glob)} matches no workload{advice}")
+            warnings.append(make_note("input.set-matches-nothing", glob=glob))
+            continue
         if key in ("gpu_model", "gpu_memory"):
             names = [n for n in names if "gpus" in changes[n] or by_name[n].resources.gpu_millis]
             if not names and glob in by_name:

@@ -1,6 +1,8 @@
 """Which format a file is in, told from its content."""
 
 import re
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from itertools import islice
 
 from fleetfit.model.errors import Invalid
@@ -23,7 +25,8 @@ _DATA_SUFFIXES = (".yaml", ".yml", ".json", ".yaml.gz", ".yml.gz", ".json.gz")
 # These hold no workload, and change those of other files.
 _COMPANION_KINDS = re.compile(
     r"""kind"?:\s*["']?(?:HorizontalPodAutoscaler|LimitRange|(?:Cron|Cluster)?Workflow"""
-    r"""|PersistentVolumeClaim|Ingress|SecurityGroupPolicy)|\b(?:timeSlicing|LoadBalancer)\b"""
+    r"""|PersistentVolumeClaim|Ingress|SecurityGroupPolicy"""
+    r"""|ScaledObject|ResourceClaim|Kafka\b)|istio-injection|helm\.sh/hook|linkerd\.io/inject|\b(?:timeSlicing|LoadBalancer)\b"""
 )
 
 
@@ -75,7 +78,17 @@ def no_workload(file: SourceFile) -> Invalid:
     return Invalid(f"holds no workload in a format that fleetfit reads ({formats})", source)
 
 
-def unrendered(file: SourceFile, error: Invalid) -> Invalid:
+@contextmanager
+def blaming_templates(files: Sequence[SourceFile]) -> Iterator[None]:
+    """Where one of the files fails for being a Helm template, say that."""
+    try:
+        yield
+    except Invalid as error:
+        broken = (file for file in files if error.source and file.name == error.source.file)
+        raise next((_unrendered(file, error) for file in broken), error) from None
+
+
+def _unrendered(file: SourceFile, error: Invalid) -> Invalid:
     """`error`, or its real cause if the file is a Helm template.
 
     A rendered file may hold `{{ }}` too, as in an alert's text, so the mark must be on the line
@@ -86,7 +99,7 @@ def unrendered(file: SourceFile, error: Invalid) -> Invalid:
     failed = error.source.line if error.source else None
     if not lines or (failed not in lines and _parses(file)):
         return error
-    message = "this is an unrendered Helm template; use: helm template CHART | fleetfit plan -"
+    message = "this is an unrendered Helm template; name the folder of its chart"
     return Invalid(message, Source(file.name, failed if failed in lines else lines[0]))
 
 

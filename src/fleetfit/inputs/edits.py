@@ -37,7 +37,7 @@ class Edits(Struct, frozen=True, kw_only=True):
     gpu_where: Sequence[str] = ()
 
 
-def edit(workloads: Workloads, edits: Edits) -> Workloads:
+def edit(workloads: Workloads, edits: Edits, *, lenient: bool = False) -> Workloads:
     """Apply `edits`. `--set` overrules `--spot`, and the `--gpu-*` flags add to what it sets."""
     if edits.spot:
         workloads = workloads.having(
@@ -46,7 +46,7 @@ def edit(workloads: Workloads, edits: Edits) -> Workloads:
     if edits.set:
         from fleetfit.inputs.assignments import assign
 
-        workloads = assign(workloads, edits.set)
+        workloads = assign(workloads, edits.set, lenient=lenient)
     if edits.skip:
         workloads = _skip(workloads, edits.skip)
     if edits.ignore_constraint:

@@ -2,33 +2,25 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from fleetfit.explain import make_note
 from fleetfit.inputs import detection
 from fleetfit.inputs.edits import Edits, edit
+from fleetfit.inputs.gathering import Input, Readable, Rendered, StrPath, gather
 from fleetfit.inputs.models import with_model_needs
 from fleetfit.model.errors import Invalid
-from fleetfit.model.notes import Note, Source
+from fleetfit.model.notes import Source
+from fleetfit.model.omissions import not_counted
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import MHZ_PER_CPU, quoted
 from fleetfit.model.workload import Workloads
 from fleetfit.systems import registry
 from fleetfit.systems.names import unique_names
 from fleetfit.systems.reader import ReadOptions
-from fleetfit.text.files import DATA, SourceFile, data_source, open_source, walk
-
-StrPath = str | os.PathLike[str]
-Readable = StrPath | Mapping[str, Any]
-
-
-class _Input(NamedTuple):
-    file: SourceFile
-    format: str
-    named: bool  # by the user, and not found in a folder
+from fleetfit.text.files import DATA, SourceFile
 
 
 def read(
@@ -40,6 +32,8 @@ def read(
     var_files: Sequence[StrPath] = (),
     mhz_per_cpu: int = MHZ_PER_CPU,
     scale: Literal["min", "current", "max"] = "current",
+    values: Sequence[StrPath] = (),
+    kinds: Sequence[Mapping[str, Any]] = (),
     environment: Mapping[str, str] | None = None,
     set: Sequence[str] = (),
     skip: Sequence[str] = (),
@@ -48,13 +42,17 @@ def read(
     gpu_where: Sequence[str] = (),
     spot: bool = False,
     ignore_constraints: Sequence[str] = (),
+    allow_empty: bool = False,
 ) -> Workloads:
     """Read files, folders or `-`, each in the format that its content shows.
 
     A mapping is the content of a YAML or JSON file.
+    A chart or a kustomization is rendered, and Flux's and Argo CD's objects are followed.
     Compose files that are named merge, as under `docker compose -f a -f b`; all else adds up.
     Each keyword is the flag of that name, with its value as text: `set=["web.cpus=2"]`.
+    `kinds` describes further kinds of Kubernetes object, as `[[kinds]]` in the settings does.
     `environment` stands in for the process's own when variables are filled in.
+    With `allow_empty`, input that holds no workload is no error, nor is a `set` that matches none.
     """
     _check(sources, input_format, mhz_per_cpu, scale)
     options = ReadOptions(
@@ -65,6 +63,7 @@ def read(
         var_files=tuple(map(Path, _several(var_files))),
         mhz_per_cpu=mhz_per_cpu,
         scale=scale,
+        kinds=tuple(kinds),
     )
     edits = Edits(
         set=_several(set),
@@ -75,8 +74,10 @@ def read(
         gpu_memory=gpu_memory,
         gpu_where=_several(gpu_where),
     )
-    workloads = unique_names(_read_sources(sources, input_format, options))
-    workloads = with_model_needs(edit(workloads, edits), options.environment)
+    workloads = unique_names(
+        _read_sources(sources, input_format, _several(values), options, allow_empty)
+    )
+    workloads = with_model_needs(edit(workloads, edits, lenient=allow_empty), options.environment)
     return _own_up_to_all_gpus(workloads).bound_to_notes()
 
 
@@ -103,92 +104,64 @@ def _check(sources: Sequence[Readable], input_format: str | None, mhz: int, scal
 
 
 def _read_sources(
-    sources: Sequence[Readable], input_format: str | None, options: ReadOptions
+    sources: Sequence[Readable],
+    input_format: str | None,
+    values: Sequence[str],
+    options: ReadOptions,
+    allow_empty: bool,
 ) -> Workloads:
-    inputs: list[_Input] = []
-    paths = [source for source in sources if not isinstance(source, Mapping)]
-    folders = [path for path in paths if path != "-" and os.path.isdir(path)]
-    seen = {os.path.realpath(path) for path in paths}
-    named: set[str] = set()
-    in_folders = 0
-    warnings: list[Note] = []
-    for number, path in enumerate(sources, 1):
-        if isinstance(path, Mapping):
-            name = DATA if len(sources) == 1 else f"<data {number}>"
-            inputs.append(_named(data_source(path, name), input_format))
+    found = gather(sources, input_format, values)
+    workloads = Workloads.joined([found.notes, _read_inputs(found.inputs, options)])
+    missing = not_counted(workloads.warnings)
+    fruitful = {one.source.file for one in (*workloads, *missing) if one.source}
+    idle = found.passed_over
+    for file, kind, folder in found.inputs:
+        if file.name in fruitful or isinstance(file, Rendered):
             continue
-        if path != "-" and os.path.isfile(path) and os.path.realpath(path) in named:
-            warnings.append(make_note("input.named-twice", source=Source(str(path))))
+        if detection.changes_other_files(file, kind):
             continue
-        if path not in folders:
-            named.add(os.path.realpath(path))
-            inputs.append(_named(open_source(path), input_format))
-            continue
-        for name in walk(path):
-            if (real := os.path.realpath(name)) not in seen:
-                seen.add(real)
-                in_folders += 1
-                inputs += _found(name, input_format, warnings)
-    workloads = Workloads.joined([Workloads(warnings=warnings), _read_inputs(inputs, options)])
-    fruitful = {workload.source.file for workload in workloads if workload.source}
-    for file, kind, by_name in inputs:
-        if file.name in fruitful or detection.changes_other_files(file, kind):
-            in_folders -= not by_name
-        elif by_name:
-            for note in workloads.warnings:
-                if note.source and note.source.file == file.name:
-                    raise Invalid(f"holds no workload: {note.message}", note.source)
-            raise detection.no_workload(file)
-    if not workloads:
-        raise _nothing(workloads, inputs, paths)
-    if not in_folders:
+        if folder is None and not allow_empty:
+            raise _fruitless(file, workloads)
+        idle += 1
+    # A folder that only points elsewhere still has an answer: the list of what it points to.
+    failed = any(note.code == "missing.not-rendered" for note in workloads.warnings)
+    if not (workloads or allow_empty) and (failed or not missing or not found.has_folders):
+        raise _nothing(workloads, found.inputs, sources)
+    if not idle:
         return workloads
-    note = make_note(
-        "input.files-without-workloads",
-        source=Source(os.fspath(folders[0])) if len(folders) == 1 else None,
-        in_folders=in_folders,
-    )
+    folders = [os.fspath(s) for s in sources if not isinstance(s, Mapping) and os.path.isdir(s)]
+    source = Source(folders[0]) if len(folders) == 1 else None
+    note = make_note("input.files-without-workloads", source=source, in_folders=idle)
     return Workloads(workloads, workloads.assumptions, (*workloads.warnings, note))
 
 
-def _nothing(read: Workloads, inputs: list[_Input], paths: Sequence[StrPath]) -> Invalid:
+def _fruitless(file: SourceFile, read: Workloads) -> Invalid:
+    for note in read.warnings:
+        if note.source and note.source.file == file.name:
+            return Invalid(f"holds no workload: {note.message}", note.source)
+    return detection.no_workload(file)
+
+
+def _nothing(read: Workloads, inputs: list[Input], sources: Sequence[Readable]) -> Invalid:
     """A reader's note, such as one on profiles, is the likeliest explanation."""
-    name = next((file.name for file, _, named in inputs if named), None) or os.fspath(paths[0])
+    if missing := not_counted(read.warnings):
+        return Invalid(f"holds no workload: {missing[0].reason}", missing[0].source)
+    first = DATA if isinstance(sources[0], Mapping) else os.fspath(sources[0])
+    name = next((file.name for file, _, folder in inputs if folder is None), first)
     notes = (*read.assumptions, *read.warnings)
     return Invalid(f"holds no workload{f': {notes[0].message}' if notes else ''}", Source(name))
 
 
-def _named(file: SourceFile, input_format: str | None) -> _Input:
-    with _blaming_templates([file]):
-        found = input_format or detection.detect(file)
-        if found is None:
-            raise detection.no_workload(file)
-    return _Input(file, found, named=True)
-
-
-def _found(name: str, input_format: str | None, warnings: list[Note]) -> list[_Input]:
-    """The file, unless it is not text, holds no workload or is not in `input_format`."""
-    try:
-        file = open_source(name, pipes=False)
-    except Invalid as error:
-        if detection.is_named_as_data(name):
-            warnings.append(make_note("input.skipped", source=error.source, problem=error.message))
-        return []
-    with _blaming_templates([file]):
-        found = detection.detect_in_folder(file)
-    return [_Input(file, found, named=False)] if found and input_format in (None, found) else []
-
-
-def _read_inputs(inputs: list[_Input], options: ReadOptions) -> Workloads:
+def _read_inputs(inputs: list[Input], options: ReadOptions) -> Workloads:
     """All files of a format go to its reader at once. The result is in the order of the files."""
     batches: dict[tuple[str, bool], list[SourceFile]] = defaultdict(list)
-    for file, kind, named in inputs:
-        batches[kind, kind == "compose" and not named].append(file)
+    for file, kind, folder in inputs:
+        batches[kind, kind == "compose" and folder is not None].append(file)
     places = {entry.file.name: place for place, entry in enumerate(inputs)}
     parts, ranked = [], []
     for (kind, projects), files in batches.items():
         reader = registry.load(registry.READERS[kind])
-        with _blaming_templates(files):
+        with detection.blaming_templates(files):
             parts.append((reader.read_projects if projects else reader.read)(files, options))
         place = places[files[0].name]
         for workload in parts[-1]:
@@ -196,15 +169,6 @@ def _read_inputs(inputs: list[_Input], options: ReadOptions) -> Workloads:
             ranked.append((place, workload))
     ranked.sort(key=lambda pair: pair[0])
     return Workloads.joined(parts).having(workload for _, workload in ranked)
-
-
-@contextmanager
-def _blaming_templates(files: list[SourceFile]) -> Iterator[None]:
-    try:
-        yield
-    except Invalid as error:
-        broken = (file for file in files if error.source and file.name == error.source.file)
-        raise next((detection.unrendered(file, error) for file in broken), error) from None
 
 
 def _own_up_to_all_gpus(workloads: Workloads) -> Workloads:

@@ -12,6 +12,7 @@ from fleetfit.model.notes import Note, Source
 # Each of these warnings names what is missing in its field `name`, or else by its workload.
 _NOT_COUNTED = frozenset(
     (
+        "argo.fan-out",
         "argo.hooks",
         "argo.not-found",
         "argo.resource",
@@ -44,6 +45,7 @@ _RULES_NOT_KEPT = frozenset(
         "kubernetes.annotation-not-modelled",
         "kubernetes.anti-affinity-topology",
         "kubernetes.field-not-modelled",
+        "kubernetes.shared-device-claim",
         "kubernetes.volume-affinity",
         "nomad.constraint-not-checked",
         "nomad.distinct-property",

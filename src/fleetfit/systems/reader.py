@@ -4,7 +4,7 @@ import re
 import shlex
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -35,6 +35,7 @@ class ReadOptions(Struct, frozen=True, kw_only=True):
     var_files: tuple[Path, ...] = ()  # Nomad
     mhz_per_cpu: int = MHZ_PER_CPU  # Nomad
     scale: Literal["min", "current", "max"] = "current"  # Kubernetes autoscalers
+    kinds: tuple[Mapping[str, Any], ...] = ()  # Kubernetes objects that the user describes
 
 
 def split_command(text: str) -> tuple[str, ...]:

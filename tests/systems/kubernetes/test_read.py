@@ -154,8 +154,9 @@ def test_ray_groups(kind, key):
     ]
     cluster = {"headGroupSpec": {"template": PODS}, "workerGroupSpecs": groups}
     ray = thing(kind, **({key: cluster} if key else cluster))
-    assert counts(ray) == {"x-head": 1, "x-a": 6, "x-b": 2}
-    assert counts(ray, scale="max") == {"x-head": 1, "x-a": 10, "x-b": 2}
+    ones = {"x-head": 1} | ({"x-submitter": 1} if kind == "RayJob" else {})
+    assert counts(ray) == ones | {"x-a": 6, "x-b": 2}
+    assert counts(ray, scale="max") == ones | {"x-a": 10, "x-b": 2}
 
 
 def test_other_operators_roles():
@@ -320,18 +321,3 @@ def test_comparisons_of_rules_with_pods_are_bounded(monkeypatch):
 
     assert len(workloads(*release("In"))) == 10
     assert "select by matchLabels" in refusal(workloads, *release("NotIn"))
-
-
-def test_a_kustomize_folder_is_read_as_it_stands(cli, tmp_path):
-    patch = text(thing("Deployment", replicas=9))
-    write(
-        tmp_path,
-        {
-            "kustomization.yaml": "resources: [a.yaml]",
-            "a.yaml": text(deployment()),
-            "p.yaml": patch,
-        },
-    )
-    shown = cli("show", tmp_path, "--json").json
-    assert [each["count"] for each in shown["workloads"]] == [1]
-    assert "kubectl kustomize" in shown["warnings"][0]["message"]

@@ -28,7 +28,7 @@ def annotated(made, **annotations):
     ("made", "on_line", "words"),
     [
         (pod(topologySpreadConstraints=[{"topologyKey": "rack"}]), "rack", "is not modelled"),
-        (pod(resourceClaims=[{"name": "gpu"}]), "resourceClaims", "devices are not counted"),
+        (pod(resourceClaims=[{"name": "gpu"}]), "gpu", "devices are not counted"),
         (
             pod(affinity={"podAffinity": {REQUIRED: [{"topologyKey": "rack"}]}}),
             "rack",
@@ -49,7 +49,7 @@ def annotated(made, **annotations):
             "indent",
         ),
         (annotated(pod(), **{"gpu-fraction": "0.5"}), "gpu-fraction", "share of a GPU"),
-        (annotated(pod(), **{"linkerd.io/inject": "enabled"}), "linkerd", "injects a sidecar"),
+        (annotated(pod(), **{"dapr.io/enabled": "true"}), "dapr", "injects a sidecar"),
         (thing("ResourceQuota"), "apiVersion", "is not checked"),
         (thing("VerticalPodAutoscaler"), "apiVersion", "changes requests"),
         (thing("PersistentVolume", nodeAffinity={"required": {}}), "nodeAffinity", "elsewhere"),
@@ -62,11 +62,10 @@ def annotated(made, **annotations):
         ({"kind": "list", "items": [pod()]}, "kind", "did you mean List"),
         (thing("deployment", template=PODS), "apiVersion", "did you mean Deployment"),
         (thing("MPIJob", api="kubeflow.org/v1alpha1", template=PODS), "apiVersion", "not counted"),
-        (thing("RayJob", clusterSelector={"a": "b"}), "apiVersion", "states no pods"),
         (
-            thing("RayCluster", headGroupSpec={"template": PODS}, enableInTreeAutoscaling=True),
-            "enable",
-            "adds a container",
+            thing("RayJob", clusterSelector={"a": "b"}, submissionMode="HTTPMode"),
+            "apiVersion",
+            "states no pods",
         ),
     ],
 )

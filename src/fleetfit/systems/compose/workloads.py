@@ -44,11 +44,37 @@ def read_project(files: Sequence[SourceFile], options: ReadOptions, loader: Load
             continue
         notes = Notes(name)
         workload = read_service(service, project, swarm, notes)
+        _warn_of_layer(service, project, notes)
         if (host_ports := host_ports + len(workload.marks)) > MAX_HOST_PORTS:
             raise service.error(f"the project has more than {MAX_HOST_PORTS:,} host ports")
         parts.append(Workloads([workload], notes.assumptions, notes.warnings))
     warnings = [*_unset(loader.interpolator.unset), *_unknown_profiles(project, options, files[0])]
     return Workloads.joined([*parts, Workloads((), _switched_off(off), warnings)])
+
+
+def _warn_of_layer(service: Node, project: Project, notes: Notes) -> None:
+    """Compose refuses such a service, unless a file that comes before this one completes it."""
+    needs = service["depends_on"]
+    listed = needs.mapping() if isinstance(needs.value, dict) else dict.fromkeys(needs.texts())
+    undefined = (
+        name
+        for name, rules in listed.items()
+        if name not in project.services and not (rules and rules["required"].flag() is False)
+    )
+    if not any(key in service for key in ("image", "build", "provider")):
+        notes.warn(
+            service, "missing.compose-layer", name=service.key, problem="has no image or build"
+        )
+    for name in undefined:
+        problem = f"is not defined, though {service.key} depends on it"
+        notes.warn(needs, "missing.compose-layer", name=name, problem=problem)
+
+
+def rivals(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, list[str]]]:
+    """Yield the first file of each project in a folder, with the names of its services."""
+    for first, *_ in _projects(files)[0]:
+        if not any(top["include"] for top in first.documents):
+            yield first, list(_services(first))
 
 
 def _some(names: Sequence[str]) -> str:

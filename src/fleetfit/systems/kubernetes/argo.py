@@ -275,9 +275,7 @@ class _Expansion:
         stated = (node["podSpecPatch"] for node in (self.run, template))
         patches = tuple(node.build(_filled, node.text(), scope.values) for node in stated if node)
         if (key := (id(template), patches)) not in self.pods:
-            found = read_release(
-                [self._manifest(name, template, patches)], "current", patches=False
-            )
+            found = read_release([self._manifest(name, template, patches)], "current")
             self.notes.assumptions += found.assumptions
             self.notes.warnings += found.warnings
             self.pods[key] = found[0]

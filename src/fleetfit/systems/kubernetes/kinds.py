@@ -1,6 +1,7 @@
 """The kinds of object that run pods, and the sets of pods that each one makes."""
 
 from collections.abc import Callable, Iterator, Mapping
+from typing import Any
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -8,7 +9,7 @@ from msgspec.structs import replace
 from fleetfit.model.units import MAX_SECONDS
 from fleetfit.model.workload import Kind
 from fleetfit.systems.kubernetes import kinds
-from fleetfit.systems.kubernetes.manifests import Manifest
+from fleetfit.systems.kubernetes.manifests import Manifest, made
 from fleetfit.text.documents import Node
 
 _ROLES = {
@@ -20,7 +21,20 @@ _ROLES = {
     "JAXJob": "jaxReplicaSpecs",
     "MXJob": "mxReplicaSpecs",
 }
-_RAY_CLUSTERS = {"RayJob": "rayClusterSpec", "RayService": "rayClusterConfig"}
+_RAY_CLUSTERS = {
+    "RayJob": "rayClusterSpec",
+    "RayCronJob": "rayClusterSpec",
+    "RayService": "rayClusterConfig",
+}
+_RAY_SUBMITTER: dict[str, Any] = {
+    "name": "ray-job-submitter",
+    "resources": {"requests": {"cpu": "500m", "memory": "200Mi"}},
+}
+_RAY_AUTOSCALER: dict[str, Any] = {
+    "name": "autoscaler",
+    "resources": {"requests": {"cpu": "500m", "memory": "512Mi"}},
+}
+SUBMITTER = "submitter"
 _RAY_UNBOUNDED = 2**31 - 1  # what the API server stores when no maximum is stated
 
 
@@ -45,6 +59,7 @@ class PodSet(Struct, frozen=True, kw_only=True):
     scales: Range | None = None
     in_step: bool = False  # its pods work as one, so they share a machine type
     gang: int = 1
+    assumed: str = ""  # what is counted at its operator's defaults
 
 
 def count_of(node: Node, default: int = 1) -> int:
@@ -92,21 +107,52 @@ def _kubeflow(manifest: Manifest) -> Iterator[PodSet]:
 
 
 def _ray(manifest: Manifest) -> Iterator[PodSet]:
-    inner = _RAY_CLUSTERS.get(manifest.kind)
-    cluster = manifest.spec[inner] if inner else manifest.spec
-    if manifest.kind == "RayJob" and not cluster and manifest.spec["clusterSelector"]:
-        return  # it runs on a cluster that exists
+    spec = manifest.spec["jobTemplate"] if manifest.kind == "RayCronJob" else manifest.spec
+    inner, is_job = _RAY_CLUSTERS.get(manifest.kind), manifest.kind.endswith("Job")
+    cluster = spec[inner] if inner else spec
+    mode = (spec["submissionMode"].text() or "K8sJobMode") if is_job else None
+    deadline = spec["activeDeadlineSeconds"].count(MAX_SECONDS)
+    if cluster or not spec["clusterSelector"]:  # else it runs on a cluster that exists
+        added = [_RAY_SUBMITTER] * (mode == "SidecarMode")
+        if cluster["enableInTreeAutoscaling"].flag():
+            stated = cluster["autoscalerOptions"]["resources"]
+            added.append(_RAY_AUTOSCALER | ({"resources": stated} if stated else {}))
+        yield from _ray_cluster(manifest, cluster, added, "task" if is_job else "service", deadline)
+    if mode == "K8sJobMode":
+        stated = spec["submitterPodTemplate"]
+        yield PodSet(
+            template=stated or made({"spec": {"containers": [_RAY_SUBMITTER]}}, spec),
+            count=1,
+            kind="task",
+            role=stated or spec,
+            role_name=SUBMITTER,
+            deadline_seconds=deadline,
+            assumed="" if stated else "cpu 500m, memory 200Mi",
+        )
+
+
+def _ray_cluster(
+    manifest: Manifest, cluster: Node, added: list[dict[str, Any]], kind: Kind, deadline: int | None
+) -> Iterator[PodSet]:
+    """`added` are the containers that KubeRay gives the head."""
     labels = {"ray.io/cluster": manifest.name, "ray.io/is-ray-node": "yes"}
+    template = cluster["headGroupSpec"]["template"]
     head = PodSet(
-        template=cluster["headGroupSpec"]["template"],
+        template=template,
         count=1,
-        kind="task" if manifest.kind == "RayJob" else "service",
+        kind=kind,
         role=cluster["headGroupSpec"],
         role_name="head",
         labels=labels | {"ray.io/node-type": "head", "ray.io/group": "headgroup"},
-        deadline_seconds=manifest.spec["activeDeadlineSeconds"].count(MAX_SECONDS),
+        deadline_seconds=deadline,
     )
-    yield head
+    if added and (pod := template["spec"])["containers"]:
+        pod = made({**pod.mapping(), "containers": [*pod["containers"], *added]}, pod)
+        assumed = " and ".join(f"its {container['name']} container" for container in added)
+        template = made({**template.mapping(), "spec": pod}, template)
+        yield replace(head, template=template, assumed=assumed)
+    else:
+        yield head
     for group in cluster["workerGroupSpecs"]:
         name = group["groupName"].text() or "worker"
         replicas = count_of(group["replicas"], count_of(group["minReplicas"], 0))

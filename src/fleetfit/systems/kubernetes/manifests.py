@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import Any
 
 from msgspec import Struct
 
@@ -62,6 +63,19 @@ def manifests(documents: Iterable[Node], implied_kind: str = "") -> Iterator[Man
                 yield from manifests(document["items"], kind.removesuffix("List"))
             else:
                 yield Manifest(kind, document)
+
+
+def made(value: Any, at: Node, key: str | None = None) -> Node:
+    """Return data as a tree that points to the place of `at`. Nodes in it keep their own places."""
+    key = at.key if key is None else key
+    if isinstance(value, Node):
+        return Node(value.value, value.file, value.line, key, value.tag, value.plain)
+    if isinstance(value, dict):
+        children = ((name, made(item, at, name)) for name, item in value.items())
+        value = {name: child for name, child in children if child}
+    elif isinstance(value, list):
+        value = [made(item, at, "") for item in value]
+    return Node(value, at.file, at.line, key)
 
 
 def text_mapping(node: Node) -> dict[str, str]:

@@ -11,6 +11,7 @@ from fleetfit.model.units import MAX_DEVICES, MAX_SECONDS
 from fleetfit.model.workload import QUALIFIER, Container, Traits, Workload
 from fleetfit.systems.kubernetes import apart, exports
 from fleetfit.systems.kubernetes.claims import Claims
+from fleetfit.systems.kubernetes.device_claims import DeviceClaims
 from fleetfit.systems.kubernetes.kinds import PodSet
 from fleetfit.systems.kubernetes.manifests import SYSTEM, Manifest, text_mapping
 from fleetfit.systems.kubernetes.node_rules import added_tolerations, asks_for_spot, node_rules
@@ -26,6 +27,7 @@ from fleetfit.systems.kubernetes.quantities import (
     whole,
 )
 from fleetfit.systems.kubernetes.scaling import scaling_of
+from fleetfit.systems.kubernetes.sidecars import Meshes
 from fleetfit.systems.kubernetes.topology import Rules, pod_rules
 from fleetfit.systems.kubernetes.unmodelled import warn_of_pod
 from fleetfit.systems.notes import Notes
@@ -33,7 +35,7 @@ from fleetfit.text.documents import Node
 
 _PLAIN_RUNTIMES = ("runc", "crun", "nvidia")
 # The scheduler spreads the pods of these by default.
-_SPREAD_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController")
+_SPREAD_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
 
 
 class Admission(NamedTuple):
@@ -42,6 +44,8 @@ class Admission(NamedTuple):
     limit_ranges: Mapping[str, LimitRange]  # by namespace
     runtime_classes: Mapping[str, Node]  # by name
     claims: Claims
+    meshes: Meshes
+    device_claims: DeviceClaims
 
 
 class Read(NamedTuple):
@@ -58,7 +62,10 @@ def read_pods(
     spec, place = pods.template["spec"], pods.role or manifest.node
     runtime = _runtime_class(spec, admission, notes)
     overhead = spec["overhead"] or runtime["overhead"]["podFixed"]
-    totals = pod_totals(spec, overhead, notes, admission.limit_ranges.get(manifest.namespace))
+    ranges = admission.limit_ranges.get(manifest.namespace)
+    meshed = admission.meshes.injected(manifest, pods.template, notes, has_defaults=bool(ranges))
+    totals = pod_totals(meshed["spec"], overhead, notes, ranges)
+    claimed = list(admission.device_claims.of(manifest, spec, pods.count, notes))
     rules = node_rules(
         spec, runtime["scheduling"], daemon=pods.count is None, bound=exports.is_bound(manifest)
     )
@@ -83,7 +90,7 @@ def read_pods(
     workload = place.build(
         Workload,
         name=name,
-        resources=_resources(totals, spec, asks_for_spot(rules.selectors), notes),
+        resources=_resources(totals, claimed, spec, asks_for_spot(rules.selectors), notes),
         count=pods.count,
         kind=pods.kind,
         time_seconds=_time(pods),
@@ -128,9 +135,11 @@ def _runtime_class(spec: Node, admission: Admission, notes: Notes) -> Node:
     return Node(None, spec.file, spec.line)
 
 
-def _resources(totals: Totals, spec: Node, spot: bool, notes: Notes) -> Resources:
+def _resources(
+    totals: Totals, claimed: Sequence[DeviceRequest], spec: Node, spot: bool, notes: Notes
+) -> Resources:
     requests, limits, _ = totals
-    devices = []
+    devices = list(claimed)
     for resource, amount in requests.items():
         if not amount or not is_extended(resource):
             continue

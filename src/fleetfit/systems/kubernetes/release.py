@@ -1,7 +1,8 @@
 """The workloads of a set of objects that are applied together."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from typing import Any
 
 from msgspec.structs import replace
 
@@ -9,10 +10,14 @@ from fleetfit.model.units import plural, quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.kubernetes import apart, exports
 from fleetfit.systems.kubernetes.claims import Claims
-from fleetfit.systems.kubernetes.kinds import PodSet, Range, pod_sets
+from fleetfit.systems.kubernetes.described import Described, described_pods
+from fleetfit.systems.kubernetes.device_claims import DeviceClaims
+from fleetfit.systems.kubernetes.kinds import SUBMITTER, PodSet, Range, pod_sets
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.systems.kubernetes.pod_requests import limit_ranges, warn_of_unused_ranges
 from fleetfit.systems.kubernetes.pods import Admission, Read, read_pods
+from fleetfit.systems.kubernetes.references import hooks_of, resolved
+from fleetfit.systems.kubernetes.sidecars import Meshes
 from fleetfit.systems.kubernetes.unmodelled import warn_of_other, warn_of_twins, warn_of_workload
 from fleetfit.systems.notes import Notes
 
@@ -23,21 +28,32 @@ _BOUNDS = {
 }
 
 
-def read_release(objects: Sequence[Manifest], scale: str, *, patches: bool) -> Workloads:
-    """With `patches`, an object without containers is Kustomize's, and no error."""
-    notes = Notes()
-    objects = exports.without_repeats(objects, notes)
+def read_release(
+    objects: Sequence[Manifest], scale: str, kinds: Sequence[Mapping[str, Any]] = ()
+) -> Workloads:
+    """`kinds` are the user's descriptions of further kinds."""
+    notes, described = Notes(), Described(kinds)
+    objects = exports.without_repeats(list(resolved(objects, notes)), notes)
     runtime_classes = {m.name: m.node for m in objects if m.kind == "RuntimeClass"}
-    admission = Admission(limit_ranges(objects), runtime_classes, Claims(objects))
+    admission = Admission(
+        limit_ranges(objects),
+        runtime_classes,
+        Claims(objects),
+        Meshes(objects),
+        DeviceClaims(objects),
+    )
     autoscalers = Autoscalers(objects)
     found: list[Read] = []
     for manifest in objects:
-        sets = pod_sets(manifest)
+        roles = described.roles(manifest)
+        sets = described_pods(manifest, roles, notes) if roles else pod_sets(manifest)
         if sets is None:
             warn_of_other(manifest, notes)
-        elif _has_containers(manifest, sets, notes, patches):
+        elif _has_containers(manifest, sets, notes):
+            if not roles:
+                warn_of_workload(manifest, notes.about(_names(manifest, sets)[0]))
             if sets[0].role is None:
-                sets = [replace(sets[0], scales=autoscalers.range_of(manifest))]
+                sets = [replace(sets[0], scales=autoscalers.range_of(manifest) or sets[0].scales)]
             found += _in_step(manifest, sets, list(_read(manifest, sets, admission, scale, notes)))
     autoscalers.warn_of_unused(notes)
     warn_of_unused_ranges(objects, {read.pod.namespace for read in found}, notes)
@@ -48,31 +64,37 @@ def read_release(objects: Sequence[Manifest], scale: str, *, patches: bool) -> W
     return Workloads(workloads, notes.assumptions, dict.fromkeys(notes.warnings))
 
 
-def _has_containers(
-    manifest: Manifest, sets: Sequence[PodSet], notes: Notes, patches: bool
-) -> bool:
-    if not sets:
-        notes.warn(manifest.node, "kubernetes.no-pods", kind=manifest.kind)
+def _has_containers(manifest: Manifest, sets: Sequence[PodSet], notes: Notes) -> bool:
+    if not sets and manifest.kind != "Kafka":  # whose pods may all be those of its node pools
+        notes.warn(manifest.node, "kubernetes.no-pods", kind=manifest.kind, name=manifest.name)
     for pods in sets:
-        containers = pods.template["spec"]["containers"]
-        if not list(containers):
+        if not list(containers := pods.template["spec"]["containers"]):
             subject = f"{manifest.kind} {quoted(manifest.name)}"
-            if not patches:
-                raise containers.error(f"{subject} has none; check the indent of its pod's spec")
-            notes.warn(manifest.node, "kubernetes.patch", subject=subject)
-            return False
+            raise containers.error(f"{subject} has none; check the indent of its pod's spec")
     return bool(sets)
+
+
+def _names(manifest: Manifest, sets: Sequence[PodSet]) -> list[str]:
+    """An object's one role takes its name. A submitter is no role."""
+    several = sum(pods.role_name != SUBMITTER for pods in sets) > 1
+    return [
+        f"{manifest.name}-{pods.role_name}"
+        if several or pods.role_name == SUBMITTER
+        else exports.daemon_of(manifest) or manifest.name
+        for pods in sets
+    ]
 
 
 def _read(
     manifest: Manifest, sets: Sequence[PodSet], admission: Admission, scale: str, notes: Notes
 ) -> Iterator[Read]:
     daemon = exports.daemon_of(manifest)
-    for position, pods in enumerate(sets):
-        name = f"{manifest.name}-{pods.role_name}" if len(sets) > 1 else daemon or manifest.name
+    for name, pods in zip(_names(manifest, sets), sets, strict=True):
         own = notes.about(name)
-        if position == 0:
-            warn_of_workload(manifest, own)
+        if pods.assumed:
+            own.assume(
+                pods.role or manifest.node, "kubernetes.operator-default", listed=pods.assumed
+            )
         counted = replace(pods, count=None) if daemon else _counted(manifest, pods, scale, own)
         yield read_pods(name, manifest, counted, admission, own)
 
@@ -84,8 +106,9 @@ def _counted(manifest: Manifest, pods: PodSet, scale: str, notes: Notes) -> PodS
         return replace(pods, count=0, total=None)
     if exports.is_bound(manifest) and manifest.spec["nodeName"]:
         notes.assume(place, "kubernetes.already-running")
-    if hook := manifest.node["metadata"]["annotations"]["helm.sh/hook"].text():
-        notes.assume(place, "kubernetes.hook", hook=hook)
+    if (hooks := hooks_of(manifest)) and pods.count is not None:
+        notes.assume(place, "kubernetes.hook", hook=",".join(hooks))
+        pods = replace(pods, kind="task")
     if pods.scales is None or pods.count is None:
         return pods
     count, remark = scaled(pods.count, pods.scales, scale)
@@ -191,6 +214,9 @@ class Autoscalers:
 
 def _range(manifest: Manifest) -> Range:
     spec = manifest.spec
+    paused = manifest.node["metadata"]["annotations"]["autoscaling.keda.sh/paused-replicas"]
+    if (held := paused.count()) is not None:
+        return Range(held, held, paused)
     least_key, default_least, most_key, default_most = _BOUNDS[manifest.kind]
     least, most = spec[least_key].count(), spec[most_key].count()
     least = default_least if least is None else least

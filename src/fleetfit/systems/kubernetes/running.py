@@ -124,7 +124,7 @@ def cluster(
 
     folded = broods.folded(others)
     billed = [manifest for manifest in others if manifest.kind in _BILLED]
-    found = read_release([*folded.values(), *billed], "current", patches=False)
+    found = read_release([*folded.values(), *billed], "current")
     workloads = [_as_running(w, brood) for w, brood in zip(found, folded, strict=True)]
     assumptions = [n for n in found.assumptions if n.code not in _NO_NEWS]
     if refused is None and not any(m.kind == "PodDisruptionBudget" for m in others):

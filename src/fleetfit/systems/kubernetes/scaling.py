@@ -18,12 +18,13 @@ _NAMED = {
     "@weekly": "0 0 * * 0",
     "@hourly": "0 * * * *",
 }
+_TIMED = ("CronJob", "RayCronJob")
 _START = datetime(2025, 12, 31, 23, 59, tzinfo=UTC)  # of the year in which runs are counted
 
 
 def scaling_of(manifest: Manifest, pods: PodSet) -> Scaling:
     surge, percent = _surge(manifest)
-    schedule = manifest.spec["schedule"].text() if manifest.kind == "CronJob" else None
+    schedule = manifest.spec["schedule"].text() if manifest.kind in _TIMED else None
     return Scaling(
         least=pods.scales.least if pods.scales else None,
         most=pods.scales.most if pods.scales else None,
@@ -36,6 +37,11 @@ def scaling_of(manifest: Manifest, pods: PodSet) -> Scaling:
 
 def _surge(manifest: Manifest) -> tuple[int, int]:
     """So many pods, and so many percent. Other kinds end a pod before they replace it."""
+    if manifest.kind == "Rollout":
+        strategy = manifest.spec["strategy"]
+        stated = strategy["canary"]["maxSurge"].parse(_pods_or_percent)
+        in_full = strategy["blueGreen"] or strategy["canary"]["trafficRouting"]
+        return (0, 100) if in_full else stated or (0, 25)
     if manifest.kind != "Deployment":
         return 0, 0
     strategy = manifest.spec["strategy"]

@@ -1,5 +1,6 @@
 """One warning for each thing that bears on fit and is not modelled."""
 
+import re
 from collections.abc import Iterable
 
 from fleetfit.model.units import quoted
@@ -12,9 +13,6 @@ from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
 _INJECTORS = {
-    "sidecar.istio.io/inject": "Istio",
-    "istio-injection": "Istio",
-    "linkerd.io/inject": "Linkerd",
     "vault.hashicorp.com/agent-inject": "Vault",
     "dapr.io/enabled": "Dapr",
     "consul.hashicorp.com/connect-inject": "Consul",
@@ -48,7 +46,36 @@ _NO_PODS = {
     "Policy",
     "NodePool",
     "Provisioner",
+    "KafkaTopic",
+    "ScaledObject",
+    "HTTPScaledObject",
+    "Middleware",
 }
+_ONLY_SETTINGS = re.compile(
+    r"(?:Policy|Policies|Class|Autoscaler|ClaimTemplate|Claim|ServingRuntime|AnalysisTemplate"
+    r"|Monitor|Route|Issuer|Secret|Constraint|Queue|Dashboard)$"
+)
+_NO_PODS_GROUPS = (
+    *("source.toolkit.fluxcd.io", "image.toolkit.fluxcd.io", "notification.toolkit.fluxcd.io"),
+    *("networking.k8s.io", "networking.istio.io", "cert-manager.io", "longhorn.io"),
+    *(
+        "cluster.x-k8s.io",
+        "upbound.io",
+        "crossplane.io",
+        "services.k8s.aws",
+        "cnrm.cloud.google.com",
+    ),
+)
+# Operators run these at their defaults, so an object need say nothing at all.
+_OPERATED = re.compile(
+    r"(?:Cluster|Deployment|Job|Collector|Prometheus|Alertmanager|Grafana|Keycloak|Kafka|Kibana"
+    r"|Elasticsearch|Redis|Jaeger|ArgoCD|VirtualMachine|FluxInstance|InferenceService|Rollout)$"
+)
+_COUNT_KEY = re.compile(
+    r"(?:replicas?|instances|members|nodes|workers|servers|brokers|shards|replica_?count)$"
+    r"|^(?:count|(?:cluster|group|ensemble)Size|(?:node|instance|worker|server|member)Count)$",
+    re.IGNORECASE,
+)
 # What custom kinds call their pods and copies, or the chart or repository that has them.
 _POD_KEYS = (
     *("containers", "container", "image", "podTemplate", "predictor", "runtimeRef"),
@@ -62,9 +89,6 @@ _KINDLESS = "Kubernetes refuses an object without a `kind`; its pods are not cou
 def warn_of_pod(template: Node, notes: Notes) -> None:
     spec = template["spec"]
     affinity = spec["affinity"]
-    if spec["resourceClaims"].value:
-        problem = "resourceClaims is not modelled; its devices are not counted"
-        notes.warn(spec["resourceClaims"], "kubernetes.field-not-modelled", problem=problem)
     _warn_of_metadata(template["metadata"], notes)
     _warn_of_strays(spec, _POD, notes)
     _warn_of_strays(affinity, _AFFINITIES, notes)
@@ -89,12 +113,6 @@ def warn_of_workload(manifest: Manifest, notes: Notes) -> None:
         _warn_of_strays(spec["jobTemplate"]["spec"], {"parallelism", "completions"}, notes)
     if manifest.kind in ("JobSet", "LeaderWorkerSet"):
         _warn_of_metadata(manifest.node["metadata"], notes)
-    if manifest.kind.startswith("Ray"):
-        cluster = spec["rayClusterSpec"] or spec["rayClusterConfig"] or spec
-        if cluster["enableInTreeAutoscaling"].flag():
-            notes.warn(cluster["enableInTreeAutoscaling"], "kubernetes.ray-autoscaler")
-        if spec["submitterPodTemplate"]:
-            notes.warn(spec["submitterPodTemplate"], "kubernetes.ray-submitter")
 
 
 def warn_of_other(manifest: Manifest, notes: Notes) -> None:
@@ -109,16 +127,34 @@ def warn_of_other(manifest: Manifest, notes: Notes) -> None:
     elif kind == "VerticalPodAutoscaler":
         if manifest.spec["updatePolicy"]["updateMode"].text() != "Off":
             notes.warn(node, "kubernetes.vertical-autoscaler")
-    elif kind not in _NO_PODS and _holds_pods(manifest.spec or node["objects"] or node["items"]):
+    elif manifest.group == "kustomize.config.k8s.io":
+        detail = "a kustomization is built only from its folder; its pods are not counted"
+        notes.warn(node, "kubernetes.unknown-kind", name=node.file, detail=detail)
+    elif runs_pods(manifest):
         others = {*KINDS, "List"} - {kind}
         meant = next((known for known in others if known.lower() == kind.strip().lower()), None)
         full = quoted(f"{node['apiVersion'].text() or ''} {kind}".strip())
         message = f"{full} is not a kind that fleetfit reads; its pods are not counted"
-        advice = f" (did you mean {meant}?)" if meant else ""
+        advice = " ([[kinds]] in fleetfit.toml can describe it)" * ("." in manifest.group)
+        advice = f" (did you mean {meant}?)" if meant else advice
         detail = message + advice if kind else _KINDLESS
         notes.warn(
             node, "kubernetes.unknown-kind", name=manifest.name or "an object", detail=detail
         )
+
+
+def runs_pods(manifest: Manifest) -> bool:
+    """Whether an object runs pods, or looks as if it does."""
+    kind, node, group = manifest.kind, manifest.node, manifest.group
+    if kind in KINDS:
+        return True
+    if kind in _NO_PODS or _ONLY_SETTINGS.search(kind) or group.endswith(_NO_PODS_GROUPS):
+        return False
+    if "." not in group:
+        return _holds_pods(manifest.spec or node["objects"] or node["items"], custom=False)
+    size = manifest.spec["size"].value if "size" in manifest.spec else None
+    counted = isinstance(size, str) and size.isdecimal()
+    return counted or bool(_OPERATED.search(kind)) or _holds_pods(manifest.spec or node["objects"])
 
 
 def warn_of_twins(objects: Iterable[Manifest], notes: Notes) -> None:
@@ -137,10 +173,10 @@ def warn_of_twins(objects: Iterable[Manifest], notes: Notes) -> None:
                 )
 
 
-def _holds_pods(node: Node) -> bool:
+def _holds_pods(node: Node, *, custom: bool = True) -> bool:
     """Whether containers, or the requests or copies of an operator's pods, are anywhere in it."""
     if not isinstance(node.value, dict):
-        return isinstance(node.value, list) and any(map(_holds_pods, node.value))
+        return isinstance(node.value, list) and any(_holds_pods(x, custom=custom) for x in node)
     if node.key in _LABEL_KEYS:
         return False
     if node.key in ("requests", "limits") and any(
@@ -149,7 +185,13 @@ def _holds_pods(node: Node) -> bool:
         return True
     if any(key in node for key in _POD_KEYS):
         return True
-    return any(map(_holds_pods, node.value.values()))
+    if custom and any(_COUNT_KEY.search(key) and _is_count(x) for key, x in node.value.items()):
+        return True
+    return any(_holds_pods(item, custom=custom) for item in node.value.values())
+
+
+def _is_count(node: Node) -> bool:
+    return isinstance(node.value, str) and node.value.isdecimal() and node.value != "0"
 
 
 def _warn_of_metadata(metadata: Node, notes: Notes) -> None:

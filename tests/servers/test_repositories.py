@@ -1,0 +1,247 @@
+"""Charts, overlays, Flux and Argo CD, with the real helm and kustomize."""
+
+import shlex
+import subprocess
+from pathlib import Path
+
+import pytest
+
+import fleetfit
+from fleetfit.inputs.repository import tools
+from fleetfit.model.omissions import not_counted
+
+EXAMPLE = Path(__file__).parents[2] / "examples" / "repository"
+WEB = """apiVersion: apps/v1
+kind: Deployment
+metadata: {name: web}
+spec:
+  replicas: 1
+  template:
+    spec:
+      containers:
+      - name: main
+        resources: {requests: {cpu: 1, memory: 1Gi}}
+"""
+CHART = {
+    "chart/Chart.yaml": "{apiVersion: v2, name: shop, version: 1.0}",
+    "chart/values.yaml": "{replicas: 2, cpu: 1, cache: {enabled: false}}",
+    "chart/templates/web.yaml": WEB.replace("{name: web}", "\n  name: {{ .Release.Name }}")
+    .replace("replicas: 1", "replicas: {{ .Values.replicas }}")
+    .replace("cpu: 1", "cpu: {{ .Values.cpu }}"),
+}
+BASE = {"base/kustomization.yaml": "resources: [web.yaml]", "base/web.yaml": WEB}
+
+
+def overlay(name, replicas):
+    text = f"{{resources: [../../base], replicas: [{{name: web, count: {replicas}}}]}}"
+    return {f"overlays/{name}/kustomization.yaml": text}
+
+
+def custom(api, kind, name, spec):
+    return f"---\n{{apiVersion: {api}, kind: {kind}, metadata: {{name: {name}}}, spec: {spec}}}\n"
+
+
+def flux(name, path, more="", source="flux-system"):
+    spec = f"{{path: {path}, sourceRef: {{kind: GitRepository, name: {source}}}, {more}}}"
+    return custom("kustomize.toolkit.fluxcd.io/v1", "Kustomization", name, spec)
+
+
+def argo(name, source, destination="name: in-cluster"):
+    source = f"{{repoURL: 'https://git.example/shop', {source}}}"
+    spec = f"{{source: {source}, destination: {{{destination}}}}}"
+    return custom("argoproj.io/v1alpha1", "Application", name, spec)
+
+
+@pytest.fixture(autouse=True)
+def write(rig, tmp_path, monkeypatch):
+    rig("renderers")
+    monkeypatch.chdir(tmp_path)
+
+    def files(*groups):
+        for name, text in (pair for group in groups for pair in group.items()):
+            Path(name).parent.mkdir(parents=True, exist_ok=True)
+            Path(name).write_text(text)
+
+    return files
+
+
+def read(*paths, **options):
+    """The copies of each workload, and the names of what is not counted."""
+    workloads = fleetfit.read(*paths, **options)
+    return {w.name: w.count for w in workloads}, [x.name for x in not_counted(workloads.warnings)]
+
+
+def choices(path):
+    with pytest.raises(fleetfit.Invalid, match="Which one") as refusal:
+        fleetfit.read(path)
+    lines = str(refusal.value).splitlines()
+    return [shlex.split(line, comments=True) for line in lines if line.startswith("  ")]
+
+
+def test_a_chart_is_rendered_with_its_values_and_points_to_its_template(cli, write):
+    write(CHART, {"a,b.yaml": "replicas: 5", "bad.yaml": "cpu: lots"})
+    (web,) = fleetfit.read("chart")
+    assert (web.name, web.count, str(web.source)) == ("shop", 2, "chart/templates/web.yaml:2")
+    assert cli("show", "chart", "--values", "a,b.yaml", "--json").json["workloads"][0]["count"] == 5
+    assert cli("show", "chart", "--values", "bad.yaml").err.startswith("error: chart/templates/web")
+    write({"chart/templates/x.yaml": '{{ required "give a password" .Values.password }}'})
+    status, _, err = cli("plan", ".")
+    assert (status, "chart/templates/x.yaml:1" in err, "give a password" in err) == (2, True, True)
+
+
+def test_a_missing_dependency_is_named_and_a_local_one_is_rendered(write):
+    listed = """{apiVersion: v2, name: top, version: 1.0.0, dependencies: [
+      {name: shop, version: 1.0, repository: 'file://../chart'},
+      {name: db, version: 1.0.0, repository: 'https://charts.invalid'},
+      {name: cache, version: 1.0.0, repository: 'https://charts.invalid', condition: cache.on}]}"""
+    write(
+        CHART,
+        {
+            "top/Chart.yaml": listed,
+            "top/values.yaml": "{cache: {'on': false}, shop: {replicas: 7}}",
+        },
+    )
+    assert read("top") == read(".") == ({"top": 7}, ["db"])
+    assert "helm dependency build top" in fleetfit.read("top").warnings[0].message
+
+
+def test_a_charts_environments_are_not_priced_by_its_defaults(write):
+    write(CHART, {"chart/values-dev.yaml": "replicas: 1", "chart/values-prod.yaml": "replicas: 9"})
+    assert [words[-1] for words in choices(".")] == [
+        "chart/values-dev.yaml",
+        "chart/values-prod.yaml",
+    ]
+    assert read(".", values=["chart/values-prod.yaml"]) == ({"shop": 9}, [])
+    assert read("chart/Chart.yaml") == ({"shop": 2}, [])
+
+
+def test_an_overlay_stands_for_its_base_and_several_are_a_question(write):
+    write(BASE, overlay("eu", 6))
+    (web,) = fleetfit.read(".")
+    assert (web.count, str(web.source)) == (6, "base/web.yaml:1")
+    write(overlay("us", 2))
+    assert choices(".") == [["overlays/eu"], ["overlays/us"]]
+    assert read("overlays/us") == ({"web": 2}, [])
+
+
+def test_a_root_kustomization_does_not_stand_for_the_overlays_beside_it(write):
+    write(BASE, overlay("prod", 6), {"kustomization.yaml": "resources: [base]"})
+    assert choices(".") == [["kustomization.yaml"], ["overlays/prod"]]
+
+
+def test_a_chart_and_manifests_of_one_application_are_not_added_up(write):
+    write(CHART, {"release/all.yaml": WEB.replace("web", "shop")})
+    assert choices(".") == [["chart"], ["release/all.yaml"]]
+    write({"release/all.yaml": WEB})
+    assert read(".") == ({"shop": 2, "web": 1}, [])
+
+
+def test_kustomize_is_given_no_remote_base_and_no_plugin(write, monkeypatch):
+    stated = """{resources: [web.yaml, 'https://me:secret@git.invalid/a//base?ref=1'],
+    generators: [plugin.yaml], secretGenerator: [{name: s, envs: [absent.env]}],
+    helmGlobals: {chartHome: ..},
+    helmCharts: [{name: chart, releaseName: near, valuesInline: {replicas: 4}},
+    {name: far, repo: 'https://charts.invalid'}]}"""
+    plugin = "{apiVersion: a.example/v1, kind: Maker, metadata: {name: m}}"
+    write(CHART, BASE, {"base/kustomization.yaml": stated, "base/plugin.yaml": plugin})
+    run = tools.run
+
+    def checked(command, scratch):
+        given = "".join(path.read_text() for path in Path(scratch).rglob("kustomization.yaml"))
+        assert ".invalid" not in given and "plugin" not in given
+        return run(command, scratch)
+
+    monkeypatch.setattr(tools, "run", checked)
+    assert read("base") == ({"web": 1, "near": 4}, ["https://git.invalid/a//base", "Maker", "far"])
+
+
+def test_it_reads_what_kustomize_itself_prints(write):
+    patch = WEB.replace("cpu: 1, memory: 1Gi", "cpu: 3")
+    stated = """{namePrefix: big-, namespace: shop, resources: [../base], components: [../more],
+    patchesStrategicMerge: [patch.yaml], transformers: [count.yaml],
+    configMapGenerator: [{name: c, files: [key=patch.yaml]}]}"""
+    count = """{apiVersion: builtin, kind: PatchTransformer, metadata: {name: t}, path: ops.yaml,
+    target: {name: '.*api'}}"""
+    write(
+        BASE,
+        {"top/kustomization.yaml": stated, "top/patch.yaml": patch, "top/count.yaml": count},
+        {"top/ops.yaml": "- {op: replace, path: /spec/replicas, value: 8}"},
+        {"more/kustomization.yaml": "{kind: Component, resources: [api.yaml]}"},
+        {"more/api.yaml": WEB.replace("web", "api")},
+    )
+    Path("out").write_bytes(subprocess.check_output(["kustomize", "build", "top"]))
+    ours, theirs = (
+        {w.name: (w.count, w.resources) for w in fleetfit.read(x)} for x in ("top", "out")
+    )
+    assert ours == theirs
+    assert (ours["big-api"][0], ours["big-web"][1].cpu_need) == (8, 3000)
+
+
+def test_a_renderer_is_bounded(write, monkeypatch):
+    write(
+        CHART,
+        {"chart/templates/x.yaml": "{{ range until 99999 }}" * 2 + "{{ end }}" * 2},
+    )
+    monkeypatch.setattr(tools, "MAX_SECONDS", 0.5)
+    with pytest.raises(fleetfit.Invalid, match="took more than"):
+        fleetfit.read("chart")
+    write({"chart/templates/x.yaml": "a: {{ repeat 99999 `x` }}"})
+    monkeypatch.setattr(tools, "MAX_SECONDS", 60)
+    monkeypatch.setattr(tools, "MAX_OUTPUT_BYTES", 9999)
+    with pytest.raises(fleetfit.Invalid, match="printed more than"):
+        fleetfit.read("chart")
+
+
+def test_flux_is_followed_with_its_patches_variables_and_values(write):
+    release = """{chart: {spec: {chart: ./chart,
+    sourceRef: {kind: GitRepository, name: flux-system}}},
+    valuesFrom: [{kind: ConfigMap, name: sizes}], values: {cpu: '${CPU:=2}'}}"""
+    remote = "{chart: {spec: {chart: redis, sourceRef: {kind: HelmRepository, name: far}}}}"
+    patch = "{target: {name: web}, patch: '- {op: replace, path: /spec/replicas, value: 4}'}"
+    write(
+        CHART,
+        BASE,
+        {
+            "apps/all.yaml": custom("helm.toolkit.fluxcd.io/v2", "HelmRelease", "store", release)
+            + custom("helm.toolkit.fluxcd.io/v2", "HelmRelease", "cache", remote)
+            + "---\n{apiVersion: v1, kind: ConfigMap, metadata: {name: sizes},"
+            " data: {values.yaml: 'replicas: 3'}}",
+            "clusters/home/sync.yaml": flux("flux-system", "./clusters/home"),
+            "clusters/home/apps.yaml": flux("apps", "./apps", "postBuild: {substitute: {CPU: '5'}}")
+            + flux("web", "./base", f"patches: [{patch}]")
+            + flux("other", "./", source="theirs"),
+        },
+    )
+    assert read(".") == read("clusters/home") == ({"web": 4, "store": 3}, ["other", "cache"])
+    assert [w.resources.cpu_need for w in fleetfit.read(".") if w.name == "store"] == [5000]
+    write({"clusters/cloud/apps.yaml": flux("web", "./base")})
+    assert [words[0].split("/")[1] for words in choices(".")] == ["cloud", "home"]
+
+
+def test_argo_cd_is_followed_with_its_values_and_sets(write):
+    helm = "path: chart, helm: {valueFiles: [../big.yaml], parameters: [{name: cpu, value: '4'}]}"
+    made = """{generators: [{git: {repoURL: 'https://git.example/shop',
+    directories: [{path: 'teams/*'}]}},
+    {clusters: {}}], template: {metadata: {name: '{{path.basename}}'}, spec: {
+    source: {repoURL: 'https://git.example/shop', path: '{{.path.path}}'},
+    destination: {namespace: '{{path[1]}}'}}}}"""
+    write(
+        CHART,
+        {"big.yaml": "replicas: 6", "teams/a/web.yaml": WEB, "teams/b/web.yaml": WEB},
+        {"root.yaml": argo("root", "path: apps"), "apps/store.yaml": argo("store", helm)},
+        {"apps/set.yaml": custom("argoproj.io/v1alpha1", "ApplicationSet", "teams", made)},
+    )
+    assert read(".") == ({"store": 6, "a/web": 1, "b/web": 1}, ["teams"])
+
+
+def test_applications_for_several_clusters_are_a_question(write):
+    both = argo("a", "path: overlays/a", "name: eu") + argo("b", "path: overlays/b", "name: us")
+    write(BASE, overlay("a", 1), overlay("b", 2), {"apps.yaml": both})
+    assert choices("apps.yaml") == [["overlays/a"], ["overlays/b"]]
+
+
+def test_a_folder_of_remote_charts_has_an_incomplete_answer(cli, write):
+    write({"apps/a.yaml": argo("far", "chart: big, targetRevision: 1.0.0")})
+    status, out, err = cli("plan", ".")
+    assert (status, out.startswith("At least $0.00")) == (0, True)
+    assert "helm pull big --repo https://git.example/shop" in " ".join(err.split())
