@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from fleetfit.answers.audit.auditing import audit
+    from fleetfit.answers.diff import diff
     from fleetfit.answers.pick import pick
     from fleetfit.answers.place.allocator import Allocator
     from fleetfit.answers.place.placing import place
@@ -52,6 +53,7 @@ __all__ = [
     "Workload",
     "audit",
     "cancel",
+    "diff",
     "load_catalog",
     "load_cluster",
     "load_nodes",
@@ -83,6 +85,7 @@ _HOMES = {
     "engine.running": "run_async",
     "model.options": "Limits Options",
     "answers.audit.auditing": "audit",
+    "answers.diff": "diff",
     "answers.pick": "pick",
     "answers.place.allocator": "Allocator",
     "answers.place.placing": "place",

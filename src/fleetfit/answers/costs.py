@@ -7,6 +7,7 @@ https://docs.aws.amazon.com/cur/latest/userguide/example-accelerated-instances.h
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
+from fractions import Fraction
 from typing import NamedTuple, Protocol
 
 from fleetfit.answers.results import Fleet
@@ -48,6 +49,23 @@ def split(fleet: Fleet) -> Split:
                 for name, amount in use.taken.items():
                     costs[name] += price * load.count * amount // use.size
     return Split(dict(costs.most_common()), overhead, fleet.cost_nanos - overhead - costs.total())
+
+
+def unit_prices(fleet: Fleet) -> tuple[Fraction, Fraction, Fraction]:
+    """Nano-dollars an hour for a millicore, a byte and a thousandth of a device, on average."""
+    paid, sizes = [0, 0, 0], [0, 0, 0]
+    for load in (load for load in fleet.machines if load.cost_nanos):
+        machine = load.machine
+        rate = rate_without_devices(fleet.catalog.machines, machine) if machine.devices else 0
+        for_cpus, for_memory, *for_each = part_prices(machine, rate)
+        held = machine.cpu_millis, machine.memory_bytes, len(for_each) * WHOLE
+        for index, price in enumerate((for_cpus, for_memory, sum(for_each))):
+            paid[index] += price * load.count
+            sizes[index] += held[index] * load.count
+    cpu, byte, device = (
+        Fraction(price, size or 1) for price, size in zip(paid, sizes, strict=True)
+    )
+    return cpu, byte, device
 
 
 def host_weight(cpu_millis: int, memory_bytes: int) -> int:

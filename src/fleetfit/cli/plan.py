@@ -147,7 +147,7 @@ def plan(
     what_ifs = (
         WhatIfs() if config_only else beside_plan(question, fleet, advice=advice, deadline=deadline)
     )
-    comparison = compare(saved, fleet, old) if saved and old else None
+    comparison = compare(saved, fleet, question.workloads, old) if saved and old else None
     report = PlanReport(fleet, question.workloads, what_ifs, terms, comparison)
     if report.per_run and not config_only and (deadline is None or time.monotonic() < deadline):
         report = replace(report, scheduled=_scheduled(question, fleet, files))

@@ -7,11 +7,14 @@ from typing import Annotated, NamedTuple
 import msgspec
 from msgspec import Meta, Struct
 
+from fleetfit.answers import changes
 from fleetfit.answers.results import Fleet
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.units import HOURS_PER_MONTH, NANOS, dollars
-from fleetfit.report.blocks import Part, Section, capped
+from fleetfit.model.workload import Workload
+from fleetfit.report.blocks import Bullets, Part, Section, capped
+from fleetfit.report.changes import MOST_CHANGES, change_lines, changes_object
 from fleetfit.report.figures import monthly, place_name
 from fleetfit.report.objects import SCHEMA_VERSION, Json
 
@@ -42,6 +45,7 @@ class SavedPlan(Struct):
     lower_bound_per_hour: _Price
     machines: list[_Machines]
     catalog: _Catalog = msgspec.field(default_factory=_Catalog)
+    needs: dict[str, changes.Needs] | None = None  # a plan of an earlier release has none
 
 
 class Change(NamedTuple):
@@ -58,6 +62,8 @@ class Comparison(NamedTuple):
     dates: tuple[str | None, str | None]  # of the two catalogs
     machines: list[Change]
     workloads: list[Change]
+    needs: list[changes.Change] | None
+    complete: bool
 
 
 def saved_plan(text: str, file: str) -> SavedPlan:
@@ -72,8 +78,33 @@ def saved_plan(text: str, file: str) -> SavedPlan:
     return saved
 
 
-def compare(saved: SavedPlan, fleet: Fleet, file: str) -> Comparison:
-    now = [
+def compare(saved: SavedPlan, fleet: Fleet, stated: Sequence[Workload], file: str) -> Comparison:
+    now = _entries(fleet)
+    old_copies, copies = (_tally(entries, with_place=False)[2] for entries in (saved.machines, now))
+    workloads = [
+        Change(name, old_copies[name], copies[name])
+        for name in {**old_copies, **copies}
+        if old_copies[name] != copies[name]
+    ]
+    return Comparison(
+        file,
+        round(saved.cost_per_hour * NANOS),
+        fleet.cost_nanos,
+        (saved.catalog.date, fleet.catalog.date),
+        _by_type(saved.machines, now),
+        workloads,
+        None if saved.needs is None else changes.between(saved.needs, changes.needs_of(stated)),
+        fleet.complete,
+    )
+
+
+def machine_changes(before: Fleet, after: Fleet) -> list[Change]:
+    """The types of which another number is rented, the largest change in cost first."""
+    return _by_type(_entries(before), _entries(after))
+
+
+def _entries(fleet: Fleet) -> list[_Machines]:
+    return [
         _Machines(
             load.machine.name,
             load.count,
@@ -86,27 +117,18 @@ def compare(saved: SavedPlan, fleet: Fleet, file: str) -> Comparison:
         )
         for load in fleet.machines
     ]
-    moved = len({(m.provider, m.region) for m in (*saved.machines, *now) if not m.owned}) > 1
-    old_counts, old_costs, old_copies = _tally(saved.machines, moved)
-    counts, costs, copies = _tally(now, moved)
-    machines = [
+
+
+def _by_type(before: Sequence[_Machines], after: Sequence[_Machines]) -> list[Change]:
+    moved = len({(m.provider, m.region) for m in (*before, *after) if not m.owned}) > 1
+    old_counts, old_costs, _ = _tally(before, moved)
+    counts, costs, _ = _tally(after, moved)
+    machines = (
         Change(name, old_counts[name], counts[name], costs[name] - old_costs[name])
         for name in {**old_counts, **counts}
         if (old_counts[name], old_costs[name]) != (counts[name], costs[name])
-    ]
-    workloads = [
-        Change(name, old_copies[name], copies[name])
-        for name in {**old_copies, **copies}
-        if old_copies[name] != copies[name]
-    ]
-    return Comparison(
-        file,
-        round(saved.cost_per_hour * NANOS),
-        fleet.cost_nanos,
-        (saved.catalog.date, fleet.catalog.date),
-        sorted(machines, key=lambda change: -abs(change.cost_nanos)),
-        workloads,
     )
+    return sorted(machines, key=lambda change: -abs(change.cost_nanos))
 
 
 def _tally(entries: Sequence[_Machines], with_place: bool) -> tuple[Counter[str], ...]:
@@ -123,39 +145,56 @@ def _tally(entries: Sequence[_Machines], with_place: bool) -> tuple[Counter[str]
 
 
 def comparison_object(comparison: Comparison) -> Json:
-    def counts(change: Change) -> Json:
-        return {"name": change.name, "before": change.before, "after": change.after}
-
     more = comparison.after_nanos - comparison.before_nanos
     return {
         "file": comparison.file,
         "old_cost_per_hour": dollars(comparison.before_nanos),
         "change_per_hour": dollars(more),
         "change_per_month": dollars(more * HOURS_PER_MONTH),
-        "machines": [
-            counts(change) | {"change_per_month": dollars(change.cost_nanos * HOURS_PER_MONTH)}
-            for change in comparison.machines
-        ],
-        "workloads": [counts(change) for change in comparison.workloads],
+        "machines": machines_object(comparison.machines),
+        "workloads": [_counts(change) for change in comparison.workloads],
+        "changes": comparison.needs and changes_object(comparison.needs),
     }
 
 
+def machines_object(machines: Sequence[Change]) -> list[Json]:
+    return [
+        _counts(change) | {"change_per_month": dollars(change.cost_nanos * HOURS_PER_MONTH)}
+        for change in machines
+    ]
+
+
+def _counts(change: Change) -> Json:
+    return {"name": change.name, "before": change.before, "after": change.after}
+
+
 def comparison_sections(comparison: Comparison, most_rows: int) -> Iterator[Section]:
-    file, before, after, (old_date, date), machines, workloads = comparison
-    if after == before:
-        parts: list[Part] = [f"No change in cost: {monthly(after)} a month."]
-    else:
-        share = f" ({(after - before) / before:+.1%})" if before else ""
-        parts = [
-            f"{_signed(after - before)} a month{share}, from {monthly(before)} to {monthly(after)}."
-        ]
+    file, before, after, (old_date, date), machines, workloads, needs, complete = comparison
+    lines = change_lines(needs or [], min(most_rows, MOST_CHANGES))
+    parts: list[Part] = [Bullets(lines)] * bool(lines)
+    parts.append(cost_line(before, after, complete=complete))
     if old_date != date:
         parts.append(f"The prices changed too: {old_date or 'undated'} to {date or 'undated'}.")
-    rows = [[c.name, f"{c.before:,}", f"{c.after:,}", _signed(c.cost_nanos)] for c in machines]
-    parts += capped(("Type", ">Before", ">Now", ">A month"), rows, most_rows)
+    parts += machines_table(machines, most_rows)
     yield Section(f"Since {file}", parts)
-    rows = [[c.name, f"{c.before:,}", f"{c.after:,}"] for c in workloads]
+    rows = [[c.name, f"{c.before:,}", f"{c.after:,}"] for c in workloads if needs is None]
     yield Section("Copies that changed", capped(("Workload", ">Before", ">Now"), rows, most_rows))
+
+
+def cost_line(before: int, after: int, *, complete: bool) -> str:
+    """The change between two hourly costs, by the month."""
+    counted = "" if complete else " for what is counted"
+    if after == before:
+        words = "No change in cost" if complete else "What is counted costs the same"
+        return f"{words}: {monthly(after)} a month."
+    share = f" ({(after - before) / before:+.1%})" if before else ""
+    span = f"from {monthly(before)} to {monthly(after)}"
+    return f"{_signed(after - before)} a month{share}{counted}, {span}."
+
+
+def machines_table(machines: Sequence[Change], most_rows: int) -> list[Part]:
+    rows = [[c.name, f"{c.before:,}", f"{c.after:,}", _signed(c.cost_nanos)] for c in machines]
+    return capped(("Type", ">Before", ">Now", ">A month"), rows, most_rows)
 
 
 def _signed(nanos_an_hour: int) -> str:

@@ -31,11 +31,21 @@ def page(sections: Iterable[Section]) -> str:
     return "\n\n".join(_blocks([section for section in sections if section.parts]))
 
 
+def folded(summary: str, sections: Iterable[Section]) -> str:
+    """Sections that a reader opens with a click. Nothing, if they are all empty."""
+    body = "\n\n".join(_titled(section for section in sections if section.parts))
+    return body and f"<details><summary>{escape(summary)}</summary>\n\n{body}\n\n</details>"
+
+
 def _blocks(sections: list[Section]) -> Iterator[str]:
     (_, (headline, *lead)), *rest = sections
     yield f"### {_part(headline)}"
     yield from map(_part, lead)
-    for title, parts in rest:
+    yield from _titled(rest)
+
+
+def _titled(sections: Iterable[Section]) -> Iterator[str]:
+    for title, parts in sections:
         if title:
             yield f"#### {escape(title)}"
         yield from map(_part, parts)

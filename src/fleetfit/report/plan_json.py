@@ -1,6 +1,9 @@
 """The report of `plan`, for programs."""
 
+from msgspec import to_builtins
+
 from fleetfit.answers.bill import disks_for_one_run
+from fleetfit.answers.changes import needs_of
 from fleetfit.answers.results import Load, RunnerUp
 from fleetfit.answers.whatif import OneHost
 from fleetfit.model.units import dollars
@@ -34,6 +37,7 @@ def plan_object(report: PlanReport) -> Json:
         "one_host": report.what_ifs.one_host and _one_host_object(report.what_ifs.one_host),
         **answer.what_ifs_object(report.what_ifs, report.period),
         "runners_up": [_runner_up_object(one) for one in fleet.runners_up],
+        "needs": to_builtins(needs_of(report.stated)),
         "comparison": report.comparison and comparison_object(report.comparison),
         "catalog": catalog_object(fleet.catalog),
     }

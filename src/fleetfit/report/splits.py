@@ -2,13 +2,13 @@
 
 from collections.abc import Iterator
 
+from fleetfit.answers.facts import model_object
 from fleetfit.answers.splits import Saving, Split, Splits
 from fleetfit.explain import say
 from fleetfit.model.units import GIB, dollars, format_size, plural
 from fleetfit.report import figures
 from fleetfit.report.blocks import Section, Table, bullets
 from fleetfit.report.objects import Json, machine_object
-from fleetfit.report.workloads import model_object
 
 
 def splits_object(found: Splits) -> Json:

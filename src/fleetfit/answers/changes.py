@@ -1,0 +1,124 @@
+"""What differs between two readings of the same work, field by field."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct, json, to_builtins
+from msgspec.structs import asdict, replace
+
+from fleetfit.answers.facts import facts
+from fleetfit.model.units import format_size
+from fleetfit.model.workload import Workload
+
+WORKLOAD = "workload"  # the field of a change that adds or removes one
+_VOLUME = "a volume"
+
+
+class Needs(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What a workload asks for. Each field is the key of that name in `show --json`."""
+
+    count: int | None
+    cpu_millis: int | None = None
+    memory_bytes: int | None = None
+    disk_bytes: int | None = None
+    gpus: float = 0
+    devices: list[dict[str, Any]] = []
+    model: dict[str, Any] | None = None
+    kind: str = "service"
+    time_seconds: int | None = None
+    duration_seconds: int | None = None
+    after: list[str] = []
+    conditions: list[str] = []  # with the rules of a cluster too, which `show` leaves out
+    format: str = "kubernetes"
+
+
+class Change(Struct, frozen=True):
+    """One field of one workload. For one that is added or removed, the value is all its needs."""
+
+    workload: str
+    field: str
+    old: Any
+    new: Any
+
+
+def needs_of(workloads: Iterable[Workload]) -> dict[str, Needs]:
+    """Return the needs of each workload, by its name."""
+    found = {}
+    for workload in workloads:
+        stated = facts(workload)
+        stated["conditions"] = sorted((*stated["conditions"], *_rules(workload)))
+        stated["after"].sort()
+        found[workload.name] = Needs(**{key: stated[key] for key in Needs.__struct_fields__})
+    return found
+
+
+def _rules(workload: Workload) -> Iterator[str]:
+    """The rest of what bears on a fleet or its bill."""
+    for toleration in set(workload.tolerations):
+        parts = filter(None, (toleration.key or "all taints", toleration.value, toleration.effect))
+        yield f"tolerates {' '.join(parts)}"
+    for rule in workload.topology.rules:
+        within = f", skew {rule.max_skew}" * (rule.max_skew > 1)
+        within += f", {rule.min_domains} domains" * (rule.min_domains > 1)
+        within += ", by taints" * rule.honours_taints + ", anywhere" * (not rule.honours_selectors)
+        yield f"{rule.kind} by {rule.domain}{within} ({rule.group})"
+    own = {rule.group for rule in workload.topology.rules} | workload.avoids
+    for group in (workload.marks | workload.topology.groups) - own:
+        yield f"counts as {group}"
+    for claim in workload.topology.claims:
+        size = "unknown size" if claim.size_bytes is None else format_size(claim.size_bytes)
+        yield f"{_VOLUME} of {size}" + ", shared" * (claim.name is not None)
+    for thing, count in workload.counted:
+        yield f"{count:,} of {thing}"
+    if workload.gang > 1:
+        yield f"in groups of {workload.gang:,}"
+    if workload.total:
+        yield f"{workload.total:,} copies in all"
+    if (scaling := workload.scaling).most is not None:
+        yield f"autoscales from {scaling.least or 0:,} to {scaling.most:,}"
+
+
+def between(old: Mapping[str, Needs], new: Mapping[str, Needs]) -> list[Change]:
+    """Return each change, in the order of the new workloads and then of those that are gone."""
+    changes = []
+    for name in {**new, **old}:
+        was, now = old.get(name), new.get(name)
+        if was is None or now is None:
+            changes.append(Change(name, WORKLOAD, _whole(was), _whole(now)))
+        elif was != now:
+            before, after = asdict(was), asdict(now)
+            fields = [key for key in after if before[key] != after[key]]
+            if "gpus" in fields and _only_counts_differ(was, now):
+                fields.remove("devices")
+            changes += (Change(name, key, before[key], after[key]) for key in fields)
+    return changes
+
+
+def _whole(needs: Needs | None) -> dict[str, Any] | None:
+    return None if needs is None else asdict(needs)
+
+
+def _only_counts_differ(was: Needs, now: Needs) -> bool:
+    before, after = ([one | {"count": 1} for one in needs.devices] for needs in (was, now))
+    return was.devices != now.devices and (before == after or not (before and after))
+
+
+def take_the_same_room(old: Mapping[str, Needs], new: Mapping[str, Needs]) -> bool:
+    """Whether both ask the same of machines, whatever they call it and however long it runs."""
+
+    def shapes(needs: Mapping[str, Needs]) -> Counter[bytes]:
+        timeless = (
+            replace(
+                one,
+                time_seconds=None,
+                duration_seconds=None,
+                after=[],
+                conditions=[x for x in one.conditions if not x.startswith((_VOLUME, "autoscales"))],
+            )
+            for one in needs.values()
+            if one.count != 0
+        )
+        return Counter(json.encode(to_builtins(one)) for one in timeless)
+
+    return shapes(old) == shapes(new)

@@ -1,0 +1,206 @@
+"""`diff`: what a change does to needs, and to the bill."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from fractions import Fraction
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from fleetfit.answers import changes, costs
+from fleetfit.answers.bill import copies_on
+from fleetfit.answers.changes import Change
+from fleetfit.answers.place.nodes import Nodes, as_inventory
+from fleetfit.answers.quotes import QUICK, Question
+from fleetfit.answers.results import Fleet
+from fleetfit.explain import make_note
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.errors import NoFit, NotConfigured
+from fleetfit.model.notes import Note
+from fleetfit.model.omissions import Counted, missing_name
+from fleetfit.model.options import DEFAULT_OPTIONS, NO_LIMITS, Limits, Operation, Options
+from fleetfit.model.units import HOURS_PER_MONTH, dollars
+from fleetfit.model.workload import Workload, Workloads
+from fleetfit.solver.params import DEFAULT_SEARCH
+
+_SIZES = ("count", "cpu_millis", "memory_bytes", "disk_bytes")  # of which less is never harder
+
+
+class Diff(Struct, Counted, frozen=True, kw_only=True):
+    """Two versions of the same work, and a fleet for each."""
+
+    changes: tuple[Change, ...]
+    base: Fleet | None  # None where no fleet holds it
+    head: Fleet
+    base_nanos: int | None  # an hour. It is the head's cost where the difference is only noise.
+    assumptions: tuple[Note, ...] = ()
+    warnings: tuple[Note, ...] = ()
+
+    @property
+    def cost_change_nanos(self) -> int | None:
+        return None if self.base_nanos is None else self.head.cost_nanos - self.base_nanos
+
+    @property
+    def cost_change_per_month(self) -> float | None:
+        """USD of compute. None where no fleet holds the base."""
+        change = self.cost_change_nanos
+        return None if change is None else dollars(change * HOURS_PER_MONTH)
+
+    @property
+    def capacity_change_nanos(self) -> int | None:
+        """An hour of the room that the head takes beyond the base, at its fleet's own rates."""
+        if self.base is None:
+            return None
+        prices = costs.unit_prices(self.head if self.head.cost_nanos else self.base)
+        return round(_worth(self.head, self.head, prices) - _worth(self.base, self.head, prices))
+
+    @property
+    def capacity_change_per_month(self) -> float | None:
+        change = self.capacity_change_nanos
+        return None if change is None else dollars(change * HOURS_PER_MONTH)
+
+
+def diff(
+    base: Workload | Iterable[Workload],
+    head: Workload | Iterable[Workload],
+    catalog: Catalog,
+    options: Options = DEFAULT_OPTIONS,
+    *,
+    nodes: Nodes | None = None,
+    limits: Limits = NO_LIMITS,
+    scheduler: str = "auto",
+    zones: int | Sequence[str] | None = None,
+    survive: str | None = None,
+    surge: bool = False,
+) -> Diff:
+    """Compare two versions of the same work: what they ask for, and what their fleets cost.
+
+    A change that leaves needs as they are costs exactly nothing.
+
+    Args:
+        base: The work as it was, as `read` returns it.
+        head: The work as it is now.
+        catalog: The types for sale, as `load_catalog` returns them.
+        options: How needs and machines are sized.
+        nodes: As for `plan`, and so are `limits`, `scheduler`, `zones`, `survive` and `surge`.
+
+    Returns:
+        The changes, both fleets, and the change in cost.
+
+    Raises:
+        NoFit: No fleet holds the head.
+        NotConfigured: The catalog has no type to rent.
+        Invalid: As for `plan`.
+    """
+    base, head = Workloads.of(base), Workloads.of(head)
+    named = [zones] if isinstance(zones, str) else zones
+    where = named if isinstance(named, int | None) else tuple(named)
+    after = Question(
+        workloads=_in_order(head),
+        catalog=catalog,
+        options=options,
+        nodes=None if nodes is None else as_inventory(nodes),
+        limits=limits,
+        operation=Operation(scheduler=scheduler, zones=where, survive=survive, surge=surge),
+    )
+    before = replace(after, workloads=_in_order(base))
+    old, new = changes.needs_of(base), changes.needs_of(head)
+    found, now = tuple(changes.between(old, new)), after.plan(DEFAULT_SEARCH)
+    same = changes.take_the_same_room(old, new) and not (surge and _surges(base) != _surges(head))
+    was, warnings = None, list(_only_missing_before(base, head))
+    try:
+        was = (
+            replace(now, assumptions=base.assumptions, warnings=base.warnings)
+            if same and not found
+            else None
+        )
+        was = was or before.plan(DEFAULT_SEARCH)
+    except NoFit as error:
+        warnings.append(make_note("diff.base-fits-nothing", problem=error.message.split("\n")[0]))
+    if was and not same:
+        if was.cost_nanos < now.cost_nanos:
+            now = _on_the_others_machines(after, now, was)
+        elif was.cost_nanos > now.cost_nanos:
+            was = _on_the_others_machines(before, was, now)
+        cheaper, dearer = sorted((was, now), key=lambda fleet: fleet.cost_nanos)
+        same = _asks_no_more(dearer, cheaper, found)
+    return Diff(
+        changes=found,
+        base=was,
+        head=now,
+        base_nanos=None if was is None else (now if same else was).cost_nanos,
+        assumptions=now.assumptions,
+        warnings=(*_not_about_flags(now.warnings, base), *warnings),
+    )
+
+
+def _in_order(workloads: Workloads) -> Workloads:
+    """The search then does not depend on how the files are arranged."""
+    return workloads.having(sorted(workloads, key=lambda workload: workload.name))
+
+
+def _surges(workloads: Workloads) -> dict[str, int]:
+    return {w.name: w.scaling.extra_copies(w.count or 0) for w in workloads}
+
+
+def _only_missing_before(base: Workloads, head: Workloads) -> Iterable[Note]:
+    """The change is as uncertain for what the base leaves out as for what the head does."""
+    known = {None, *map(missing_name, head.warnings)}
+    return (note for note in base.warnings if missing_name(note) not in known)
+
+
+def _not_about_flags(warnings: Iterable[Note], base: Workloads) -> Iterable[Note]:
+    """A `--set` or `--skip` is idle only if it matches nothing in either version."""
+    return (n for n in warnings if not n.code.endswith("matches-nothing") or n in base.warnings)
+
+
+def _on_the_others_machines(question: Question, dearer: Fleet, cheaper: Fleet) -> Fleet:
+    """Try the machines of the cheaper fleet, which the search for the dearer may have missed."""
+    if dearer.lower_bound_nanos > cheaper.cost_nanos:
+        return dearer
+    stock = Counter[object]()
+    for load in (load for load in cheaper.machines if not load.owned):
+        machine = load.machine
+        stock[machine.provider, machine.region, machine.name, machine.spot] += load.count
+    offers = tuple(
+        replace(m, count=count)
+        for m in question.catalog.machines
+        if (count := stock[m.provider, m.region, m.name, m.spot])
+    )
+    with suppress(NoFit, NotConfigured):
+        other = replace(question, catalog=replace(question.catalog, machines=offers)).plan(QUICK)
+        # Without the scheduler's margin, it could not be compared.
+        if (other.orders or not dearer.orders) and other.cost_nanos < dearer.cost_nanos:
+            return replace(dearer, machines=other.machines)
+    return dearer
+
+
+def _asks_no_more(small: Fleet, large: Fleet, found: Sequence[Change]) -> bool:
+    """Whether `large` asks for all that `small` does, so that `small` can cost no more."""
+    if any(change.field not in (*_SIZES, changes.WORKLOAD) for change in found):
+        return False
+    larger = {workload.name: workload for workload in large.workloads}
+
+    def sizes(workload: Workload) -> tuple[int | None, ...]:
+        needs = workload.resources
+        return workload.count, needs.cpu_need, needs.memory_need, needs.disk_bytes
+
+    return all(
+        (other := larger.get(workload.name))
+        and (workload.count is None) == (other.count is None)
+        and all((a or 0) <= (b or 0) for a, b in zip(sizes(workload), sizes(other), strict=True))
+        for workload in small.workloads
+    )
+
+
+def _worth(fleet: Fleet, machines: Fleet, prices: Sequence[Fraction]) -> Fraction:
+    """A daemon counts as often as it runs on `machines`, if it runs there."""
+    total, daemons = Fraction(), copies_on(fleet) | copies_on(machines)
+    for workload in fleet.workloads:
+        needs = workload.resources
+        devices = sum(request.millis for request in needs.devices or ())
+        amounts = needs.cpu_need or 0, needs.memory_need or 0, devices
+        copies = daemons[workload.name] if workload.count is None else workload.count
+        total += copies * sum(a * price for a, price in zip(amounts, prices, strict=True))
+    return total
