@@ -77,8 +77,8 @@ def _returning(nodes: Sequence[Node]) -> Iterator[str]:
         if node.provider == "aws" and instance.startswith("i-"):
             groups[("aws",)].append(instance)
         elif node.provider == "gcp" and pool and node.zone:
-            group = f"{node.name.rpartition('-')[0]}-grp"
-            groups["gcp", group, "--zone", node.zone].append(node.name)
+            manager = f"{node.name.rpartition('-')[0]}-grp"
+            groups["gcp", manager, "--zone", node.zone].append(node.name)
         elif node.provider == "azure" and pool:
             groups["azure", "--nodepool-name", pool].append(node.name)
         else:
