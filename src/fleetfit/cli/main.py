@@ -21,6 +21,7 @@ COMMANDS = {
     "plan": "Find the cheapest fleet that runs everything at once.",
     "schedule": "Find what a batch costs over time, and when it is done.",
     "size": "Find what to ask for from measured use, and what that saves.",
+    "audit": "Price a running cluster, and give the steps that make it cheaper.",
     "pick": "Find the cheapest single machine type.",
     "place": "Fit the work on machines that you own, GPU by GPU.",
     "show": "List the workloads that were read, with file and line.",

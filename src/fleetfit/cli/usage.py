@@ -11,7 +11,7 @@ from click import Option
 from fleetfit.cli.command import Flags, Parsed
 from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.model.units import parse_duration
-from fleetfit.model.usage import WINDOW_SECONDS
+from fleetfit.model.usage import WINDOW_SECONDS, Usage
 from fleetfit.model.workload import Workloads
 
 SINCE = Option(
@@ -28,13 +28,19 @@ class Sized(NamedTuple):
 
     def __call__(self, workloads: Workloads, *, retries: bool = False) -> Workloads:
         """See `Sizing.apply` for `retries`."""
-        if not self.sources:
+        if (usage := self.load()) is None:
             return workloads
         from fleetfit.answers.size.sizing import resize
+
+        return resize(workloads, usage, retries=retries)
+
+    def load(self) -> Usage | None:
+        """The measured use, or None where the flag was not given."""
+        if not self.sources:
+            return None
         from fleetfit.engine.usage import load_usage
 
-        usage = load_usage(*self.sources, since_seconds=self.since_seconds)
-        return resize(workloads, usage, retries=retries)
+        return load_usage(*self.sources, since_seconds=self.since_seconds)
 
 
 USAGE = Flags(

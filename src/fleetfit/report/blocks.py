@@ -25,6 +25,10 @@ class Bullets(NamedTuple):
     items: Sequence[str]
 
 
+class Commands(Bullets):
+    """Lines to be pasted into a shell, so no view wraps them."""
+
+
 Part = str | Table | Bullets
 
 

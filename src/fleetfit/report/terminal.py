@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from fleetfit.model.notes import Note
-from fleetfit.report.blocks import EVERY, Bullets, Part, Section, Table
+from fleetfit.report.blocks import EVERY, Bullets, Commands, Part, Section, Table
 
 WIDEST = 100
 MOST_NOTES = 20
@@ -105,6 +105,8 @@ def _section(section: Section) -> str:
 def _part(part: Part, indent: int) -> str:
     if isinstance(part, Table):
         return table(part.headers, part.rows, indent=indent)
+    if isinstance(part, Commands):
+        return "\n".join(" " * (indent + 2) + harmless(line) for line in part.items)
     if isinstance(part, Bullets):
         return "\n".join(paragraph(f"- {item}", indent=indent, hang=2) for item in part.items)
     return paragraph(part, indent=indent)

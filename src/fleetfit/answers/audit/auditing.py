@@ -122,6 +122,7 @@ def audit(
     return Audit(
         cluster=cluster,
         offers=offers,
+        workloads=undivided(running),
         by=by,
         owners=owners,
         idle=idle,

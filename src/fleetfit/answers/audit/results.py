@@ -11,6 +11,7 @@ from fleetfit.model.machine import Machine
 from fleetfit.model.notes import Note, Reason
 from fleetfit.model.omissions import Counted
 from fleetfit.model.units import dollars
+from fleetfit.model.workload import Workload
 
 
 class Move(NamedTuple):
@@ -69,6 +70,7 @@ class Audit(Struct, Counted, frozen=True, kw_only=True):
 
     cluster: Cluster
     offers: Mapping[str, Machine]  # by node: its type as it is sold. An unpriced node has none.
+    workloads: tuple[Workload, ...]  # as they run, with nothing for what they do not request
     by: str
     owners: tuple[Share, ...]  # the costliest first; with `idle`, they add up to the cost
     idle: Share

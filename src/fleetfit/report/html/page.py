@@ -16,7 +16,7 @@ from fleetfit.answers.results import Load
 from fleetfit.model.notes import Note
 from fleetfit.model.units import plural
 from fleetfit.report import figures, plan, terminal
-from fleetfit.report.blocks import EVERY, Bullets, Section, Table, bullets
+from fleetfit.report.blocks import EVERY, Bullets, Commands, Section, Table, bullets
 from fleetfit.report.html.drawing import Drawing, draw, styles
 from fleetfit.report.place import place_sections
 
@@ -62,7 +62,7 @@ def plan_page(report: plan.PlanReport) -> str:
             *plan.closing_sections(report, EVERY),
             warnings_section(report.fleet.warnings),
         ],
-        groups=_groups(drawings, "layout"),
+        groups=grouped(drawings, "layout"),
     )
 
 
@@ -86,7 +86,7 @@ def layout_page(layout: Layout) -> str:
     headline, left_over, *rest = place_sections(layout, EVERY)
     closing = [*rest, warnings_section(layout.warnings)]
     return render_page(
-        "page.html", [headline, left_over], closing, groups=_groups(drawings, "node")
+        "page.html", [headline, left_over], closing, groups=grouped(drawings, "node")
     )
 
 
@@ -98,7 +98,7 @@ def warnings_section(notes: Iterable[Note]) -> Section:
     return bullets("Warnings", terminal.folded(notes, EVERY))
 
 
-def _groups(drawings: Sequence[tuple[str, Drawing]], noun: str) -> list[Group]:
+def grouped(drawings: Sequence[tuple[str, Drawing]], noun: str) -> list[Group]:
     """Each drawing once: the first in plain view, and the rest folded by their kind."""
     in_view = MOST_OPEN if len(drawings) <= MOST_OPEN else FIRST_OPEN
     groups = [Group(None, [drawing for _, drawing in drawings[:in_view]])] if drawings else []
@@ -130,6 +130,7 @@ def render_page(
     environment.tests |= {
         "table": lambda part: isinstance(part, Table),
         "bullets": lambda part: isinstance(part, Bullets),
+        "commands": lambda part: isinstance(part, Commands),
         "long": lambda cell: _LONG_WORD.search(cell) is not None,
     }
     environment.filters["text"] = _isolated

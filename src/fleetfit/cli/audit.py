@@ -1,0 +1,115 @@
+"""`fleetfit audit`: what a running cluster costs, and what to change."""
+
+from functools import partial
+
+import click
+from click import Option
+
+from fleetfit.answers.audit import auditing, today
+from fleetfit.cli import flags, output, pricing
+from fleetfit.cli.command import command
+from fleetfit.cli.plan import LIMITS
+from fleetfit.cli.progress import search_line
+from fleetfit.cli.usage import USAGE, Sized
+from fleetfit.inputs.clusters import load_cluster
+from fleetfit.model.catalog import Catalog
+from fleetfit.model.cluster import Cluster
+from fleetfit.model.errors import NotConfigured
+from fleetfit.model.options import FAILURES, Limits, Options
+from fleetfit.report.audit import audit_sections
+from fleetfit.report.audit_data import audit_object, split_table
+from fleetfit.solver.params import Search
+
+# The reading flags that bear on pods that run already. The others are about files.
+_EDITS = (
+    *("set", "skip", "spot", "ignore_constraints", "mhz_per_cpu"),
+    *("gpu_model", "gpu_memory", "gpu_where"),
+)
+
+
+@command(
+    click.Argument(["source"], type=flags.PATH, metavar="SOURCE"),
+    Option(
+        ["--by"],
+        default="namespace",
+        metavar="namespace|workload|label:KEY",
+        help="How to split the bill. Default: namespace.",
+    ),
+    Option(
+        ["--survive"], type=flags.choice(*FAILURES), help="Leave room to lose any one of these."
+    ),
+    flags.JSON,
+    pricing.MARKDOWN,
+    Option(["--csv", "as_csv"], is_flag=True, help="Print the split of the bill as CSV."),
+    flags.HTML,
+    pricing.STRICT,
+    USAGE,
+    LIMITS,
+    flags.INPUT,
+    flags.CATALOG,
+    flags.SIZING,
+    example="fleetfit audit kubernetes --by label:team\n"
+    "kubectl get nodes,pods,pdb,pvc,pv,services -A -o json | fleetfit audit - --html audit.html",
+)
+def audit(
+    source: str,
+    by: str,
+    survive: str | None,
+    as_json: bool,
+    markdown: bool,
+    as_csv: bool,
+    html: str | None,
+    strict: bool,
+    sized: Sized,
+    limits: Limits,
+    read: flags.Read,
+    load_catalog: partial[Catalog],
+    options: Options,
+) -> int:
+    """Price a running cluster, split its bill, and give safe steps to a cheaper fleet.
+
+    SOURCE is kubernetes, nomad, a dump of either, or - for standard input. The cluster is only
+    read: the commands of the steps are printed, and never run.
+    """
+    pricing.one_view(json=as_json, markdown=markdown, csv=as_csv)
+    today.grouping(by)  # a mistake in it need not wait for a large cluster to be read
+    cluster = load_cluster(source, **{k: v for k, v in read.keywords.items() if k in _EDITS})
+    prices, catalog = _catalogs(load_catalog, cluster)
+    usage = sized.load()
+    with search_line() as progress:
+        found = auditing.audit(
+            *(cluster, catalog, options),
+            by=by,
+            survive=survive,
+            usage=usage,
+            limits=limits,
+            search=Search(progress=progress),
+            prices=prices,
+        )
+    if html:
+        from fleetfit.report.html.audit import audit_page
+
+        output.write_page(html, audit_page(found))
+    if as_json:
+        output.print_json(audit_object(found), found.assumptions, found.warnings)
+    elif as_csv:
+        click.echo(split_table(found), nl=False)
+        output.print_notes(warnings=found.warnings)
+    else:
+        pricing.print_report(audit_sections(found), found.warnings, markdown=markdown)
+    return pricing.exit_status(found.warnings, strict=strict)
+
+
+def _catalogs(load: partial[Catalog], cluster: Cluster) -> tuple[Catalog, Catalog]:
+    """The prices of the cluster's region: of every type, and of those that may be rented."""
+    home = dict(zip(("provider", "region"), cluster.home, strict=True))
+    implied = not load.args and home["provider"] and home.keys().isdisjoint(load.keywords)
+    place = {} if load.args or not home["provider"] else home | load.keywords
+    try:
+        prices = load(**place | {"types": (), "exclude": ()})
+    except NotConfigured:
+        if implied:
+            raise today.no_prices(cluster) from None
+        raise
+    narrowed = "types" in load.keywords or "exclude" in load.keywords
+    return prices, load(**place) if narrowed else prices

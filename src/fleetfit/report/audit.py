@@ -1,0 +1,207 @@
+"""The report of `audit`, for people."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from fractions import Fraction
+
+from msgspec.structs import replace
+
+from fleetfit.answers.audit.results import Audit, Blocker, Share, Standing, Step
+from fleetfit.answers.bill import Bill, bill
+from fleetfit.answers.results import Fleet
+from fleetfit.explain import say
+from fleetfit.model.cluster import Node
+from fleetfit.model.units import HOURS_PER_MONTH, plural
+from fleetfit.report import answer, figures, terminal
+from fleetfit.report.blocks import (
+    EVERY,
+    Commands,
+    Part,
+    Section,
+    Table,
+    bullets,
+    capped,
+    most_notes,
+)
+from fleetfit.report.figures import MONTH, money, monthly, percent
+from fleetfit.report.plan_cluster import bill_parts
+from fleetfit.systems import registry
+
+MOST_ROWS = 10  # of a table in the terminal or in Markdown
+MOST_COMMANDED = 25  # nodes of a step whose commands are shown there
+
+
+def audit_sections(audit: Audit, most_rows: int = MOST_ROWS) -> list[Section]:
+    return [*opening_sections(audit, most_rows), *closing_sections(audit, most_rows)]
+
+
+def opening_sections(audit: Audit, most_rows: int) -> Iterator[Section]:
+    yield Section(None, list(_headline(audit)))
+    yield Section("From today to the best fleet", _ladder(audit))
+    for number, step in enumerate(audit.steps, 1):
+        title = f"Step {number}: saves {MONTH.phrase(step.saving_nanos)}"
+        yield Section(title, list(_step(audit, step, number, most_rows)))
+    yield Section("What keeps other nodes", _blockers(audit.blockers, most_rows))
+    yield Section(f"Today's cost by {audit.by.replace(':', ' ', 1)}", _split(audit, most_rows))
+
+
+def closing_sections(audit: Audit, most_rows: int) -> Iterator[Section]:
+    yield Section("Today's whole bill", bill_parts(todays_bill(audit)) if audit.offers else [])
+    yield bullets("Assumed", terminal.folded(audit.assumptions, most_notes(most_rows)))
+    yield Section(None, [figures.prices_line(audit.best.catalog)])
+
+
+def commands(audit: Audit, step: Step, number: int) -> list[str]:
+    """What carries out a step, in the dialect of the cluster's scheduler."""
+    return list(registry.load(f"{audit.cluster.system}.draining").commands(step, number))
+
+
+def todays_bill(audit: Audit) -> Bill:
+    """A cluster that shows its control-plane nodes pays for no managed one."""
+    loads = tuple(standing.load for standing in audit.before)
+    whole = bill(replace(audit.best, machines=loads, workloads=audit.workloads))
+    own = any(node.control_plane for node in audit.cluster.nodes)
+    return whole._replace(control_plane=0, service=None) if own else whole
+
+
+def _headline(audit: Audit) -> Iterator[str]:
+    cost, saved = audit.cost_nanos, audit.cost_nanos - audit.after_steps_nanos
+    place = figures.place_name(*audit.cluster.home)
+    nodes = plural(len(audit.before), "node") + f" in {place}" * bool(place)
+    total = f"{MONTH.phrase(cost)} ({figures.hourly(cost)} an hour)"
+    yield answer.headline(f"{nodes}: {total}.", f"{total}, on {nodes}", audit.warnings)
+    if cost:
+        gpus = f", {monthly(audit.idle.gpus)} of it on idle GPUs" * bool(audit.idle.gpus)
+        idle = audit.idle.cost_nanos
+        yield f"No pod requests {percent(idle, cost)} of that: {MONTH.phrase(idle)}{gpus}."
+    if audit.steps:
+        yield (
+            f"{plural(len(audit.steps), 'step saves', 'steps save')} {MONTH.phrase(saved)}"
+            f" ({percent(saved, cost)}). A replay of the scheduler placed every pod in all"
+            f" {audit.orders:,} orders of eviction that were tried, which is evidence and not a"
+            " proof. Nothing has been changed."
+        )
+        yield from _crowding(audit)
+    elif cost:
+        yield "No safe step that saves anything was found."
+    if survive := audit.best.operation.survive:
+        yield f"The best fleet and every step leave room to lose any one {survive}."
+    yield from answer.model_warnings(audit.warnings)
+
+
+def _crowding(audit: Audit) -> Iterator[str]:
+    def parted(standings: Sequence[Standing]) -> set[str]:
+        homes = Counter(name for standing in standings for name in standing.load.workloads)
+        return {name for name, count in homes.items() if count > 1}
+
+    if names := sorted(parted(audit.before) - parted(audit.after)):
+        yield (
+            f"After the steps, every copy of {terminal.listing(names, 3)} may be on one node."
+            " --survive machine prevents that."
+        )
+
+
+def _ladder(audit: Audit) -> list[Part]:
+    if not (today := audit.cost_nanos):
+        return []
+
+    def row(name: str, nodes: int | None, cost: int) -> list[str]:
+        saves = "" if cost == today else f"{(today - cost) / today:.0%}"
+        return [name, "" if nodes is None else f"{nodes:,}", monthly(cost), saves]
+
+    def of(name: str, fleet: Fleet) -> list[str]:
+        return row(name, sum(load.count for load in fleet.machines), fleet.cost_nanos)
+
+    best, edited = audit.best, ", as edited" * (audit.cluster.edited is not None)
+    rows = [
+        row("Today", len(audit.before), today),
+        row("After the steps", len(audit.after), audit.after_steps_nanos),
+        of(f"The best fleet{edited}", audit.best_as_requested),
+    ]
+    if best is not audit.best_as_requested:
+        rows.append(of("The best fleet, with measured sizes", best))
+    counts = Counter[str]()
+    for load in best.machines:
+        counts["unpriced" if load.owned else figures.type_name(load.machine)] += load.count
+    said = f"The best fleet is {_counted(counts)}." if counts else ""
+    if audit.complete and (bound := best.lower_bound_nanos * HOURS_PER_MONTH):
+        said += (
+            " No fleet for these pods and rules costs less than"
+            f" {money(bound - bound % MONTH.step_nanos)} a month, which is proven."
+        )
+    return [Table(("Fleet", ">Nodes", ">A month", ">Saves"), rows), *[said] * bool(said)]
+
+
+def _counted(counts: Counter[str], most: int = 6) -> str:
+    return terminal.listing([f"{n:,} x {name}" for name, n in counts.most_common()], most)
+
+
+def _types(nodes: Iterable[Node], most: int) -> str:
+    names = (f"{node.type or node.name}{' (spot)' * node.spot}" for node in nodes)
+    return _counted(Counter(names), most)
+
+
+def _step(audit: Audit, step: Step, number: int, most_rows: int) -> Iterator[Part]:
+    most = EVERY if most_rows >= EVERY else 4
+    old = f"{plural(len(step.remove), 'node')} ({_types(step.remove, most)})"
+    what = f"Replace {old} with {_types(step.add, most)}" if step.add else f"Remove {old}"
+    moves = plural(len(step.moves), "pod moves", "pods move")
+    workloads = audit.cluster.workloads
+    if tasks := sum(workloads[move.pod.workload].kind == "task" for move in step.moves):
+        moves += f"; {plural(tasks, 'is a task that starts', 'are tasks that start')} again"
+    if scratch := sum(move.pod.scratch for move in step.moves):
+        moves += f"; {plural(scratch, 'loses its', 'lose their')} emptyDir"
+    yield f"{what}. {moves}."
+    if len(step.remove) <= MOST_COMMANDED or most_rows >= EVERY:
+        yield Commands(commands(audit, step, number))
+    else:
+        yield "--html and --json have its nodes and commands."
+
+
+def _blockers(blockers: Sequence[Blocker], most_rows: int) -> list[Part]:
+    most = EVERY if most_rows >= EVERY else 3
+    rows = [
+        [
+            monthly(one.cost_nanos),
+            monthly(one.held_nanos),
+            f"{one.owner}: " * bool(one.owner)
+            + f"{say(one.reason)} ({terminal.listing(one.nodes, most)})",
+        ]
+        for one in blockers
+    ]
+    note = (
+        "Both are for a month. A blocker costs about the price of the nodes that it keeps, less"
+        " what their pods would cost in the best fleet."
+    )
+    return [*capped((">Costs", ">Keeps", "Blocker"), rows, most_rows), note] if rows else []
+
+
+def idle_shares(audit: Audit) -> list[Share]:
+    """Idle CPUs and memory, and apart from them idle GPUs, if any node has some."""
+    rest = audit.idle._replace(name="(idle CPUs and memory)", gpus=0)
+    gpus = Share("(idle GPUs)", 0, 0, 0, audit.idle.gpus)
+    return [rest, gpus] if any(offer.devices for offer in audit.offers.values()) else [rest]
+
+
+def _split(audit: Audit, most_rows: int) -> list[Part]:
+    if not audit.cost_nanos:
+        return []
+    shares, rest = list(audit.owners[:most_rows]), audit.owners[most_rows:]
+    if rest:
+        sums = (sum(column) for column in zip(*(share[1:] for share in rest), strict=True))
+        shares.append(Share(f"({len(rest):,} more, which --csv lists)", *sums))
+    shares += idle_shares(audit)
+    exact = [Fraction(share.cost_nanos * HOURS_PER_MONTH) for share in shares]
+    rows = [
+        [
+            share.name,
+            f"{share.pods:,}" if share.pods else "",
+            monthly(share.gpus) if share.gpus else "",
+            money(cost),
+            percent(share.cost_nanos, audit.cost_nanos),
+        ]
+        for share, cost in zip(
+            shares, figures.rounded_together(exact, MONTH.step_nanos), strict=True
+        )
+    ]
+    return [Table(("Owner", ">Pods", ">For GPUs", ">A month", ">Part"), rows)]
