@@ -49,7 +49,7 @@ _EDITS = (
     flags.CATALOG,
     flags.SIZING,
     example="fleetfit audit kubernetes --by label:team\n"
-    "kubectl get nodes,pods,pdb,pvc,pv,services -A -o json | fleetfit audit - --html audit.html",
+    "fleetfit audit cluster.json --survive zone --html audit.html",
 )
 def audit(
     source: str,
