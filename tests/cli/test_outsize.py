@@ -1,5 +1,7 @@
 """Figures that are too large, or in no unit, get a refusal or a warning that can be acted on."""
 
+import json
+
 import pytest
 
 from tests.shop import job, machine, shop, words
@@ -48,3 +50,14 @@ def test_shared_memory_beyond_what_is_counted(cli, tmp_path, service, advice):
 def test_a_bare_size_gets_a_likely_unit(cli, tmp_path, number, advice):
     work, *_ = shop(tmp_path, [{"name": "a", "memory": number}])
     assert words(cli("show", work).err).endswith(f"such as {advice}")
+
+
+@pytest.mark.parametrize(("limit", "warned"), [("40Gi", True), ("1Gi", False), (None, False)])
+def test_an_empty_dir_in_memory_beyond_the_request(cli, tmp_path, limit, warned):
+    container = {"name": "a", "image": "x", "resources": {"requests": {"memory": "2Gi"}}}
+    volume = {"name": "shm", "emptyDir": {"medium": "Memory", "sizeLimit": limit}}
+    spec = {"containers": [container], "volumes": [volume]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "a"}, "spec": spec}
+    (tmp_path / "pod.json").write_text(json.dumps(pod))
+    done = cli("show", tmp_path / "pod.json")
+    assert (done.status, "in memory allows 40 GiB" in words(done.err)) == (0, warned)

@@ -4,6 +4,7 @@ import pytest
 
 SERVICE = "services:\n  db:\n    image: postgres\n    "
 POD = "apiVersion: v1\nkind: Pod\nmetadata: {name: a}\nspec:\n  containers:\n  - name: a\n    "
+ARGO = "apiVersion: argoproj.io/v1alpha1\nkind: Application\nmetadata: {name: a}\nspec: {source: "
 PASSWORDS = ["x9$Tr0ub", "$Tr0ub", "x-$TR0UB", "x${Tr0ub}", "x9${TR0UB}", "x${Tr0ub?Tr0ub}"]
 PASSWORDS += ["${PASS:?Tr0ub}", "${PASS:-x$Tr0ub}", "x${Tr0ub"]
 
@@ -50,6 +51,8 @@ def test_a_variable_that_is_plainly_one_is_named(cli, tmp_path):
         POD + "image: vllm/vllm-openai\n    args: [--model, 'https://me:Tr0ub@host/m?key=Tr0ub']",
         'job "a" {\n group "g" {\n task "t" {\n env { PASSWORD = "x${Tr0ub}" }\n}\n}\n}',
         "#!/bin/bash\n#SBATCH -c 1 --exprt=PASSWORD=Tr0ub\nlogin Tr0ub",
+        ARGO + "{repoURL: 'https://me:Tr0ub@host/charts', chart: a, targetRevision: 1.0.0}}",
+        ARGO + "{repoURL: 'https://me:Tr0ub@host/a.git', path: a}}",
         "workloads: [{name: a, env: [PASSWORD=Tr0ub]}]",
     ],
 )

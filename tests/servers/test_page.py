@@ -1,11 +1,13 @@
 """The page of `--html`, in a real browser that can reach nothing."""
 
+import json
 import re
 import shutil
 
 import pytest
 from playwright.sync_api import sync_playwright
 
+from tests.clusters import dump, eks_node, running
 from tests.shop import EXAMPLES, card, job, machine, shop
 
 PAPER = {"width": 700, "height": 1000}  # A4, less its margins
@@ -163,6 +165,11 @@ def many(tmp_path, command, names):
         header = "task_id\tprocess\tstatus\tcpus\tmemory\tpeak_rss\trealtime"
         (tmp_path / "trace.txt").write_text("\n".join([header, *rows]))
         return "size", tmp_path / "trace.txt"
+    if command == "audit":
+        nodes = [eks_node(f"n{n}", "m5.large") for n in range(len(names))]
+        pods = [running(f"shop/{name}-0", f"n{n}", "1500m") for n, name in enumerate(names)]
+        (tmp_path / "dump.json").write_text(json.dumps(dump(*nodes, *pods)))
+        return "audit", tmp_path / "dump.json", "--type", "m5.large"
     work = [job(name, 3, duration="1h") for name in names]
     if command == "place":
         given = shop(tmp_path, work, [machine("m", 4, 8, None, count=len(names))])
@@ -171,7 +178,7 @@ def many(tmp_path, command, names):
     return command, *shop(tmp_path, work, [machine("m", 4, 8, 1)]), *more
 
 
-PAGES = ["plan", "place", "schedule", "size"]
+PAGES = ["plan", "place", "schedule", "size", "audit"]
 
 
 @pytest.mark.parametrize("command", PAGES)

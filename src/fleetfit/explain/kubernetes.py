@@ -75,6 +75,10 @@ WORDS = {
         "the RuntimeClass {name:quoted} was not read, so its overhead is not counted"
     ),
     "amount-not-modelled": "{resource} is not modelled: {amount:,} is an amount, not of devices",
+    "shared-memory": (
+        "an emptyDir in memory allows {size:size}, and the pod requests {memory:size}; what is "
+        "written there takes the pod's memory, so raise the request to make room for it"
+    ),
     "nvidia-runtime": "the nvidia runtime exposes GPUs but reserves none",
     "preferred-anti-affinity": "its copies prefer to be apart, so each gets a machine of its own",
     "key-set-twice": "{key:quoted} is set twice; the last counts, as it does for kubectl",

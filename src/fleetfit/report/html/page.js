@@ -22,7 +22,7 @@ function has(text, word) {
 function filter() {
   const words = box.value.toLowerCase().split(/\s+/).filter(Boolean);
   const holds = text => words.every(word => has(text, word));
-  items ??= every("main :is(tbody tr, li, article, .item)").map(element => {
+  items ??= every("main :is(tbody tr, li, pre, article, .item)").map(element => {
     // A task is also found by its machine's line.
     const parent = element.parentElement.closest(".item")?.querySelector("summary");
     return [element, `${element.textContent} ${parent?.textContent ?? ""}`.toLowerCase()];
@@ -35,7 +35,7 @@ function filter() {
   for (const name of every("article .key span")) {
     name.classList.toggle("match", words.length > 0 && holds(name.textContent.toLowerCase()));
   }
-  const hasMatch = part => part.querySelector(":is(tbody tr, li, article, .item):not([hidden])");
+  const hasMatch = part => part.querySelector(":is(tbody tr, li, pre, article, .item):not([hidden])");
   for (const part of every("main :is(section, details:not(.item), .scroll)")) {
     part.hidden = words.length > 0 && !hasMatch(part);
   }

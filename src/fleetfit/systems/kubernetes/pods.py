@@ -7,7 +7,7 @@ from fleetfit.market.slices import TIME_SLICES
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
 from fleetfit.model.topology import HUGE_PAGES, POD_INTERFACES, VOLUMES, Claim, Topology
-from fleetfit.model.units import MAX_DEVICES, MAX_SECONDS
+from fleetfit.model.units import GIB, MAX_DEVICES, MAX_SECONDS
 from fleetfit.model.workload import QUALIFIER, Container, Traits, Workload
 from fleetfit.systems.kubernetes import apart, exports
 from fleetfit.systems.kubernetes.claims import Claims
@@ -24,6 +24,7 @@ from fleetfit.systems.kubernetes.quantities import (
     Amounts,
     device_name,
     is_extended,
+    parse_quantity,
     whole,
 )
 from fleetfit.systems.kubernetes.scaling import scaling_of
@@ -33,6 +34,7 @@ from fleetfit.systems.kubernetes.unmodelled import warn_of_pod
 from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
+_USUAL_SHARED_BYTES = GIB // 2  # up to this, a pod that requests no memory draws no warning
 _PLAIN_RUNTIMES = ("runc", "crun", "nvidia")
 # The scheduler spreads the pods of these by default.
 _SPREAD_KINDS = ("Deployment", "StatefulSet", "ReplicaSet", "ReplicationController", "Rollout")
@@ -75,6 +77,7 @@ def read_pods(
     ports = apart.host_ports(spec)
     process = process_of(spec)
     warn_of_pod(pods.template, notes)
+    _warn_of_shared_memory(spec, _bytes(totals.requests, MEMORY) or 0, notes)
     others = pod_rules(pod, spec, notes)
     if others:
         process = process._replace(left_behind=(*process.left_behind, "rules on other pods"))
@@ -162,6 +165,15 @@ def _resources(
         devices=tuple(devices) or None,
         preemptible=spot or None,
     )
+
+
+def _warn_of_shared_memory(spec: Node, memory: int, notes: Notes) -> None:
+    """The scheduler does not count an emptyDir in memory, though its files take the pod's."""
+    for volume in spec["volumes"]:
+        if volume["emptyDir"]["medium"].text() == "Memory":
+            limit = volume["emptyDir"]["sizeLimit"]
+            if (size := whole(limit.parse(parse_quantity) or 0)) > (memory or _USUAL_SHARED_BYTES):
+                notes.warn(limit, "kubernetes.shared-memory", size=size, memory=memory)
 
 
 def _containers(totals: Totals) -> Iterator[Container]:
