@@ -155,6 +155,14 @@ def test_a_pod_adds_up_its_containers_old_new_and_injected(cli, save):
     assert "mesh" in patch.err
 
 
+def test_a_patch_without_files_needs_the_containers_name(cli, save):
+    rows = samples(**{"shop/web,app": (1, 100)}).replace("workload,", "workload,container,")
+    done = cli("size", save("u.csv", rows), "--to", "kubernetes")
+    assert (yaml.safe_load(done.out)["kind"], "as a Deployment" in done.err) == ("Deployment", True)
+    refused = cli("size", save("u.csv", samples(web=(1, 100))), "--to", "kubernetes")
+    assert (refused.status, refused.out, "--files" in refused.err) == (2, "", True)
+
+
 def test_use_in_another_namespace_is_not_taken(cli, save):
     usage = save("u.csv", samples(**{"staging/web": (0.1, 100)}))
     refused = cli("plan", save("a.yaml", deployment("web")), "--usage", usage)

@@ -49,6 +49,7 @@ WORDS = {
     "krr": "these are KRR's own figures, which come without samples and so without a backtest",
     # Writing them out
     "no-controller": "left out of the patch, since its kind or container is unknown; give --files",
+    "as-deployment": "patched as a Deployment, since its kind is unknown; --files settles that",
     "immutable": "left out of the patch, since a {controller} has no template that can be changed",
     "gone": "left out of the patch, since none of its pods runs any longer",
     "not-own": "left out of the patch, since the container is added as the pod starts",

@@ -6,6 +6,7 @@ from fleetfit.answers.size.applying import by_workload
 from fleetfit.answers.size.linking import owners
 from fleetfit.answers.size.results import Size, Sizing
 from fleetfit.explain import make_note
+from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
 from fleetfit.model.workload import QUALIFIER, Workload
 from fleetfit.systems.kubernetes.quantities import cpu_text, size_text
@@ -34,6 +35,9 @@ def render(sizing: Sizing) -> Rendering:
     for name, sizes in sorted(grouped.items()):
         owner, histories = files.get(name), [size.history for size in sizes if size.history]
         kind = owner.controller if owner else next((h.controller for h in histories), None)
+        if kind is None and sizing.workloads is None and all(size.container for size in sizes):
+            kind = "Deployment"
+            notes.append(make_note("size.as-deployment", name))
         if sizing.workloads is not None and owner is None:
             notes.append(make_note("size.not-in-override", name))
         elif kind is None or not all(size.container for size in sizes):
@@ -46,6 +50,8 @@ def render(sizing: Sizing) -> Rendering:
                 spec = {key: spec}
             metadata = _metadata(name, owner)
             patches.append({"apiVersion": version, "kind": kind, "metadata": metadata, **spec})
+    if grouped and not patches:
+        raise Invalid(f"nothing can be patched: {notes[0]}")
     return Rendering(_USE + yaml_text(*patches), warnings=tuple(notes))
 
 
