@@ -19,7 +19,7 @@ def test_what_changed_and_by_how_much(cli, asked):
     text = words(cli(*asked, *more).out)
     assert "+$73.00 a month (+50.0%), from $146.00 to $219.00." in text
     assert "large 0 1 +$219.00 small 2 0 -$146.00" in text
-    assert "- web: copies 2 to 3 - cron: added, 1 copy" in text
+    assert "- web: copies 2 to 3 - cron: copies 0 to 1" in text
     found = cli(*asked, *more, "--json").json["comparison"]
     assert found["change_per_month"] == 73
     assert sum(one["change_per_month"] for one in found["machines"]) == 73

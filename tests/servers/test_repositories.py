@@ -2,9 +2,11 @@
 
 import shlex
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+import yaml
 
 import fleetfit
 from fleetfit.inputs.repository import tools
@@ -245,3 +247,30 @@ def test_a_folder_of_remote_charts_has_an_incomplete_answer(cli, write):
     status, out, err = cli("plan", ".")
     assert (status, out.startswith("At least $0.00")) == (0, True)
     assert "helm pull big --repo https://git.example/shop" in " ".join(err.split())
+
+
+def test_the_actions_example_comments_and_gates(write, tmp_path, monkeypatch):
+    subprocess.run(["cp", "-r", f"{EXAMPLE}/.", "."], check=True)
+    who = ["-c", "user.name=t", "-c", "user.email=t@example.com"]
+    for arguments in (["init", "-q"], ["add", "."], [*who, "commit", "-qm", "Start"]):
+        subprocess.run(["git", *arguments], check=True)
+    workflow = yaml.safe_load((EXAMPLE.parent / "github-actions.yaml").read_text())
+    stand_ins = (
+        f'fleetfit() {{ {sys.executable} -m fleetfit "$@"; }}; gh() {{ cp "$5" .comment; }}\n'
+    )
+    for name, value in {"BASE": "HEAD", "NUMBER": "1", "GITHUB_STEP_SUMMARY": ".summary"}.items():
+        monkeypatch.setenv(name, value)
+
+    def step():
+        script = stand_ins + workflow["jobs"]["diff"]["steps"][-1]["run"]
+        status = subprocess.run(["bash", "-ec", script], capture_output=True).returncode
+        return status, Path(".comment").read_text()
+
+    sizes = Path("overlays/prod/sizes.yaml")
+    sizes.write_text(sizes.read_text().replace("2Gi", "3Gi"))
+    status, comment = step()
+    assert (status, comment.splitlines()[0]) == (0, "### web: memory 2Gi to 3Gi")
+    with open("base/web.yaml", "a") as file:
+        file.write(custom("a.example/v1", "Search", "finder", "{size: 3}"))
+    status, comment = step()
+    assert (status, "Not counted: finder" in comment) == (1, True)

@@ -22,6 +22,7 @@ COMMANDS = {
     "schedule": "Find what a batch costs over time, and when it is done.",
     "size": "Find what to ask for from measured use, and what that saves.",
     "audit": "Price a running cluster, and give the steps that make it cheaper.",
+    "diff": "Say what a change to the files does to needs and to the bill.",
     "pick": "Find the cheapest single machine type.",
     "place": "Fit the work on machines that you own, GPU by GPU.",
     "show": "List the workloads that were read, with file and line.",

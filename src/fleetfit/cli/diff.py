@@ -1,0 +1,116 @@
+"""`fleetfit diff`: what a change does to needs, and to the bill."""
+
+import os
+from typing import Any
+
+import click
+from click import Option
+from msgspec.structs import asdict
+
+from fleetfit.cli import flags, output, pricing
+from fleetfit.cli.command import Flags, command
+from fleetfit.cli.plan import CLUSTER, LIMITS
+from fleetfit.model.errors import Invalid
+from fleetfit.model.notes import Source
+from fleetfit.model.options import Limits, Operation, Options
+from fleetfit.model.workload import Workloads
+from fleetfit.report import answer, terminal
+
+_PATH_FLAGS = ("values", "env_files", "var_files")
+
+
+@command(
+    click.Argument(["paths"], nargs=-1, type=flags.PATH, metavar="BASE HEAD | PATH..."),
+    Option(["--base"], metavar="GIT_REF", help="Compare each PATH with this commit's."),
+    Option(["--nodes"], metavar="SOURCE", help="Fill what you own first, and rent the rest."),
+    flags.EMPTY,
+    flags.JSON,
+    pricing.MARKDOWN,
+    pricing.STRICT,
+    Flags(
+        "Cost",
+        "terms",
+        lambda monthly_budget: answer.Terms(None, monthly_budget),
+        [option for option in pricing.TERMS.options if option.name == "monthly_budget"],
+    ),
+    CLUSTER,
+    LIMITS,
+    flags.INPUT,
+    flags.CATALOG,
+    flags.SIZING,
+    example="fleetfit diff old.yaml new.yaml\n"
+    "fleetfit diff --base origin/main overlays/prod --markdown --strict",
+)
+def diff(
+    paths: tuple[str, ...],
+    base: str | None,
+    nodes: str | None,
+    empty: bool,
+    as_json: bool,
+    markdown: bool,
+    strict: bool,
+    terms: answer.Terms,
+    operation: Operation,
+    limits: Limits,
+    read: flags.Read,
+    load_catalog: flags.LoadCatalog,
+    options: Options,
+) -> int:
+    """Say what changed in the needs of the work, and what that does to the bill.
+
+    BASE and HEAD are files or folders. With --base, the working tree is compared with a commit.
+    """
+    from fleetfit.answers import diff as comparing
+    from fleetfit.report.diff import diff_markdown, diff_object, diff_sections
+
+    pricing.one_view(json=as_json, markdown=markdown)
+    if base is not None:
+        before, after = _with_commit(base, paths or (os.curdir,), read)
+    elif len(paths) == 2:
+        before, after = (read(path, allow_empty=True) for path in paths)
+    else:
+        problem = "give two files or folders, or --base GIT_REF and the paths to compare with it"
+        raise click.UsageError(problem, click.get_current_context())
+    if not (before or after):
+        read(*(paths[1:] if base is None else paths or [os.curdir]))  # for its message
+    found = comparing.diff(
+        before,
+        after,
+        load_catalog(),
+        options,
+        nodes=None if nodes is None else flags.load_nodes(nodes, empty, read),
+        limits=limits,
+        **asdict(operation),
+    )
+    if as_json:
+        output.print_json(diff_object(found, terms), found.assumptions, found.warnings)
+    elif markdown:
+        output.print_text(diff_markdown(found, terms))
+    else:
+        output.print_text(terminal.page(diff_sections(found, terms)))
+        output.print_notes(warnings=found.warnings)
+    over = terms.over_budget(found.head.cost_nanos)
+    return pricing.exit_status(found.warnings, strict=strict, over_budget=over)
+
+
+def _with_commit(
+    name: str, paths: tuple[str, ...], read: flags.Read
+) -> tuple[Workloads, Workloads]:
+    """A path that one side lacks was added or removed. Values files have two versions too."""
+    from fleetfit.inputs.commits import checked_out
+
+    def reading(some: list[str], **changed: Any) -> Workloads:
+        return read(*some, allow_empty=True, **changed) if some else Workloads()
+
+    after = reading([path for path in paths if path != "-" and os.path.exists(path)])
+    with checked_out(name, paths) as commit:
+        for path in paths:
+            if not (os.path.exists(path) or commit.path_of(path)):
+                raise Invalid(f"is neither in the working tree nor in {name}", Source(path))
+        older = {
+            key: [*filter(None, map(commit.version_of, read.keywords[key]))]
+            for key in _PATH_FLAGS
+            if key in read.keywords
+        }
+        before = reading([*filter(None, map(commit.path_of, paths))], **older)
+        return commit.relabelled(before), after
