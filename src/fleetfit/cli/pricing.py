@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable, Sequence
 from fractions import Fraction
 from math import floor
+from typing import TYPE_CHECKING
 
 import click
 from click import Option
@@ -17,6 +18,10 @@ from fleetfit.model.units import MAX_SECONDS, NANOS, parse_duration, parse_numbe
 from fleetfit.report import terminal
 from fleetfit.report.answer import Terms
 from fleetfit.report.blocks import Section, bullets
+from fleetfit.report.objects import Json
+
+if TYPE_CHECKING:
+    from fleetfit.systems.target import Rendering
 
 REFUSED = 1  # over the budget, or not enough for --strict
 
@@ -83,6 +88,22 @@ def one_view(**chosen: object) -> None:
     if len(names) > 1:
         message = f"{' and '.join(names)} each replace the usual output; give one of them"
         raise click.UsageError(message, click.get_current_context())
+
+
+def print_for_programs(
+    body: Json | None,
+    rendering: "Rendering | None",
+    assumptions: Iterable[Note],
+    warnings: Iterable[Note],
+) -> None:
+    """The object of `--json`, which holds the text of `--to`, or else that text alone."""
+    warnings = [*warnings, *(rendering.warnings if rendering else ())]
+    if body is not None:
+        text = {"configuration": rendering.text} if rendering else {}
+        output.print_json(body | text, assumptions, warnings)
+    elif rendering:
+        click.echo(rendering.text, nl=False)
+        output.print_notes(assumptions, warnings)
 
 
 def print_report(sections: Iterable[Section], warnings: Iterable[Note], *, markdown: bool) -> None:

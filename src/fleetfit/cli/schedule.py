@@ -1,6 +1,5 @@
 """`fleetfit schedule`: what a batch costs, and when it is done."""
 
-import click
 from click import Option
 
 from fleetfit.cli import flags, output, pricing
@@ -111,17 +110,13 @@ def schedule(
         **renting,
     )
     rendering = registry.load(registry.POOL_TARGETS[to]).render(found) if to else None
-    warnings = [*found.warnings, *(rendering.warnings if rendering else ())]
     if html:
         from fleetfit.report.html.timeline import schedule_page
 
         output.write_page(html, schedule_page(found))
-    if as_json:
-        body = schedule_object(found) | ({"configuration": rendering.text} if rendering else {})
-        output.print_json(body, found.assumptions, warnings)
-    elif rendering:
-        click.echo(rendering.text, nl=False)
-        output.print_notes(found.assumptions, warnings)
+    if as_json or rendering:
+        body = schedule_object(found) if as_json else None
+        pricing.print_for_programs(body, rendering, found.assumptions, found.warnings)
     else:
-        pricing.print_report(schedule_sections(found), warnings, markdown=markdown)
+        pricing.print_report(schedule_sections(found), found.warnings, markdown=markdown)
     return pricing.exit_status(found.warnings, strict=strict)

@@ -78,19 +78,15 @@ def size(
     usage = load_usage(*sources, since_seconds=since_seconds)
     found = sizing.size(usage, workloads, catalog, options)
     rendering = registry.load(registry.SIZE_TARGETS[to]).render(found) if to else None
-    warnings = [*found.warnings, *(rendering.warnings if rendering else ())]
     if html:
         from fleetfit.report.html.usage import size_page
 
         output.write_page(html, size_page(found))
-    if as_json:
-        body = size_object(found) | ({"configuration": rendering.text} if rendering else {})
-        output.print_json(body, found.assumptions, warnings)
-    elif rendering:
-        click.echo(rendering.text, nl=False)
-        output.print_notes(found.assumptions, warnings)
+    if as_json or rendering:
+        body = size_object(found) if as_json else None
+        pricing.print_for_programs(body, rendering, found.assumptions, found.warnings)
     else:
-        pricing.print_report(size_sections(found), warnings, markdown=markdown)
+        pricing.print_report(size_sections(found), found.warnings, markdown=markdown)
     return pricing.exit_status(found.warnings, strict=strict)
 
 
