@@ -133,7 +133,7 @@ def test_a_root_kustomization_does_not_stand_for_the_overlays_beside_it(write):
 
 def test_a_chart_and_manifests_of_one_application_are_not_added_up(write):
     write(CHART, {"release/all.yaml": WEB.replace("web", "shop")})
-    assert choices(".") == [["chart"], ["release/all.yaml"]]
+    assert choices(".") == [["chart"], ["release"]]
     write({"release/all.yaml": WEB})
     assert read(".") == ({"shop": 2, "web": 1}, [])
 
@@ -240,6 +240,22 @@ def test_applications_for_several_clusters_are_a_question(write):
     both = argo("a", "path: overlays/a", "name: eu") + argo("b", "path: overlays/b", "name: us")
     write(BASE, overlay("a", 1), overlay("b", 2), {"apps.yaml": both})
     assert choices("apps.yaml") == [["overlays/a"], ["overlays/b"]]
+    apart = {f"apps/{x}.yaml": argo(f"shop-{x}", "path: chart", f"name: {x}") for x in ("eu", "us")}
+    write(CHART, apart)
+    assert choices("apps") == [["apps/eu.yaml"], ["apps/us.yaml"]]
+
+
+def test_each_flux_cluster_has_its_own_artifacts(write):
+    for name, copies in (("prod", 6), ("dev", 2)):
+        rule = f"{{from: '@git/overlays/{name}/**', to: '@artifact/app/'}}"
+        made = f"""{{sources: [{{alias: git, kind: GitRepository, name: flux-system}}],
+        artifacts: [{{name: apps, copy: [{rule}]}}]}}"""
+        generator = custom("source.extensions.fluxcd.io/v1beta1", "ArtifactGenerator", "a", made)
+        applies = flux("apps", "./app", source="apps").replace("GitRepository", "ExternalArtifact")
+        write(BASE, overlay(name, copies), {f"clusters/{name}/a.yaml": applies})
+        write({f"clusters/{name}/b.yaml": generator})
+    assert choices(".") == [["clusters/dev"], ["clusters/prod"]]
+    assert read("clusters/prod") == ({"web": 6}, [])
 
 
 def test_a_folder_of_remote_charts_has_an_incomplete_answer(cli, write):

@@ -14,7 +14,10 @@ from fleetfit.text.files import SourceFile
 _HELM = re.compile(
     r"\{\{-?[ \t]*(?:\.(?:Values|Release|Chart)\b|(?:include|template|toYaml|tpl|if|range|with) )"
 )
-_WORKLOAD_KINDS = "Pod|Deployment|StatefulSet|DaemonSet|Replica[A-Za-z]+|Ray[A-Za-z]+|[A-Za-z]*Job"
+_WORKLOAD_KINDS = (
+    "Pod|Deployment|StatefulSet|DaemonSet|Replica[A-Za-z]+|Ray[A-Za-z]+|[A-Za-z]*Job"
+    "|Rollout|InferenceService|HelmRelease|(?:Spark)?Application"
+)
 _PLAINLY_WORKLOADS = re.compile(
     rf"""^(?:services|workloads):[ \t]*(?:$|[#\[{{])|^kind:[ \t]*["']?(?:{_WORKLOAD_KINDS})\b"""
     rf'|"kind":\s*"(?:{_WORKLOAD_KINDS})"'

@@ -155,9 +155,16 @@ def _covering(paths: Sequence[str], everything: Iterable[str], top: str) -> list
     groups = defaultdict(list)
     for path, (folder,) in zip(paths, widest, strict=True):
         groups[folder].append(path)
-    covers = (some[0] if len(some) == 1 else os.path.commonpath(some) for some in groups.values())
+    # A file brings its folder where it can, for the autoscalers and settings beside it.
+    covers = (
+        os.path.commonpath(
+            [os.path.dirname(p) if os.path.isfile(p) and p != w else p for p in some]
+        )
+        for w, some in groups.items()
+    )
     # An overlay with others in its folder is named by its file.
-    return [(path in others and kustomization_in(path)) or path or os.curdir for path in covers]
+    named = (path or os.curdir for path in covers)
+    return [(path in others and kustomization_in(path)) or path for path in named]
 
 
 def _upwards(path: str, top: str) -> Iterator[str]:

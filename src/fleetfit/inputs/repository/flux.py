@@ -16,6 +16,10 @@ from fleetfit.model.units import quoted
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.text.documents import Node, load_documents
 
+REFERRED_KINDS = (
+    *("GitRepository", "OCIRepository", "HelmRepository", "HelmChart", "ArtifactGenerator"),
+    *("ConfigMap", "Secret"),
+)
 _BOOTSTRAP = "flux-system"  # the source that `flux bootstrap` makes for the repository itself
 _VARIABLE = re.compile(r"\$(\$?)\{([A-Za-z_]\w*)(?::?[-=]([^}]*))?\}")
 _FIGURE = re.compile(r"replica|instances|^(?:cpu|memory|storage|size|parallelism)$|/gpu$", re.I)

@@ -38,8 +38,6 @@ def follow(
 
     HelmReleases go last, since any Kustomization may bring their sources and values.
     """
-    if not any(map(leads_on, objects)):
-        return list(objects), []
     cluster, deliveries = Cluster(rendering, others), list[Delivery]()
     waiting, releases = deque[Manifest](), deque[Manifest]()
 

@@ -10,6 +10,7 @@ from fleetfit.explain import make_note
 from fleetfit.inputs.repository import argocd, environments
 from fleetfit.inputs.repository.charts import Release, render_chart
 from fleetfit.inputs.repository.environments import Candidate, is_named_as_one, plain_name
+from fleetfit.inputs.repository.flux import REFERRED_KINDS
 from fleetfit.inputs.repository.following import Delivery, follow, leads_on
 from fleetfit.inputs.repository.overlays import bases_of, render_overlay
 from fleetfit.inputs.repository.sources import (
@@ -111,7 +112,8 @@ class Layout:
         Raises:
             Invalid: A folder holds several environments, or a renderer is not installed.
         """
-        loose = [m for r in self._roots if r.file for m in manifests(r.file.documents)]
+        stated = (m for root in self._roots if root.file for m in manifests(root.file.documents))
+        loose = [manifest for manifest in stated if manifest.kind in REFERRED_KINDS]
         found, used, aside = list[Deployed](), set[str](), list[Root]()
         for root in sorted(self._roots, key=self._turn):
             if (root.file and not root.file.path) or os.path.realpath(root.path) not in used:
@@ -128,8 +130,10 @@ class Layout:
             by_folder[folder].append(candidate)
         for folder, candidates in by_folder.items():
             environments.refuse_several(candidates, folder)
+            _refuse_several_applications([x for x in found if x.root.folder == folder], folder)
         for one in found:
-            _refuse_several_applications(one)
+            if one.root.folder is None:
+                _refuse_several_applications([one], None)
             if one.root.is_chart and not self._values:
                 self._check_values(one)
         if self._values and not any(one.root.is_chart for one in found):
@@ -152,7 +156,10 @@ class Layout:
         else:
             place = Node(None, kustomization_in(root.path) or root.path, None)
             objects = render_overlay([root.path], place, rendering)
-        return Deployed(root, *follow(objects, rendering, loose), rendering)
+        if not any(map(leads_on, objects)):
+            return Deployed(root, objects, [], rendering)
+        others = _nearest_last(loose, root.path)
+        return Deployed(root, *follow(objects, rendering, others), rendering)
 
     def _is_unlisted(self, root: Root) -> bool:
         """What lies in a kustomization's folder is deployed only if that lists it."""
@@ -238,29 +245,38 @@ def _candidate(one: Deployed) -> Candidate:
     return Candidate(one.root.path, names, origins, not one.is_plain)
 
 
-def _refuse_several_applications(one: Deployed) -> None:
-    """One file or ApplicationSet may deploy to several clusters, or once for each environment."""
-    steps = [
+def _refuse_several_applications(found: Sequence[Deployed], folder: str | None) -> None:
+    """Applications may deploy to several clusters, or in a folder once for each environment."""
+    applications = [
         step.owner
+        for one in found
         for step in one.deliveries
         if step.owner.kind == "Application" and any(map(runs_pods, step.objects))
     ]
-    by_cluster, by_name = defaultdict(list), defaultdict(list)
-    for application in steps:
+    by_cluster, by_name, twins = defaultdict(list), defaultdict(list), defaultdict(set)
+    for application in applications:
         by_cluster[argocd.destination(application)].append(application)
-        if one.root.folder and is_named_as_one(application.name):
-            by_name[environments.words_in(application.name)].append(application)
-    groups = by_cluster if len(by_cluster) > 1 else by_name
-    if len(groups) < 2:
+        if folder and (words := environments.words_in(application.name)):
+            by_name[words].append(application)
+            twins[plain_name(application.name)].add(words)
+    if len(by_cluster) < 2 and all(len(words) < 2 for words in twins.values()):
         return
+    groups = by_cluster if len(by_cluster) > 1 else by_name
     files = {name: {m.node.file: None for m in group} for name, group in groups.items()}
     distinct = {file for some in files.values() for file in some}
-    apart = sum(map(len, files.values())) == len(distinct) and one.root.path not in distinct
+    apart = sum(map(len, files.values())) == len(distinct)
+    apart &= not any(f"{os.sep}templates{os.sep}" in file for file in distinct)
     choices = []
     for name, group in groups.items():
         paths = (word for application in group for word in argocd.applied_paths(application))
         choices.append(f"{shlex.join(files[name] if apart else paths)}  # {name}")
-    raise environments.which(one.root.path, choices)
+    raise environments.which(folder or found[0].root.path, choices)
+
+
+def _nearest_last(objects: Sequence[Manifest], path: str) -> list[Manifest]:
+    """Each cluster's folder may have its own source or settings, under the same name."""
+    here = os.path.abspath(path)
+    return sorted(objects, key=lambda m: os.path.commonpath((os.path.abspath(m.node.file), here)))
 
 
 def _values_files(chart: str, around: str | None) -> Iterator[str]:

@@ -140,6 +140,9 @@ class _Copy:
             elif stated[key]:
                 kept = (x for x in stated[key] if self._keeps(key, x, folder, (*above, real)))
                 fields[key] = [*map(data_of, kept)]
+        # Kustomize took bare names here before version 5.
+        patches = fields.get("patches") or ()
+        fields["patches"] = [{"path": one} if isinstance(one, str) else one for one in patches]
         fields["resources"] += self._inflated(stated, folder)
         if secrets := [*map(_empty_secret, stated["secretGenerator"])]:
             fields["secretGenerator"] = secrets

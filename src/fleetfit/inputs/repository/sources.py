@@ -80,12 +80,12 @@ class Checkout:
     def root_for(self, path: str) -> str | None:
         """The folder from which a path in the repository starts, if the path is there.
 
-        Outside git, that is the nearest folder that has the path, short of the system's root.
+        That is git's top, or else the nearest folder that has the path, short of the system's root.
         """
         inner = joined(".", path.lstrip("/"))
         if inner.split(os.sep)[0] == os.pardir:
             return None
-        for root in [self.top] if self.top else self.folders[:-1]:
+        for root in [*filter(None, [self.top]), *self.folders[:-1]]:
             if os.path.exists(found := joined(root, inner)) and self.holds(found):
                 return root
         return None
