@@ -104,7 +104,7 @@ def services(random):
 def wasteful(seed, nodes, pods=None):
     """Nodes of a few older types in three zones, and services that leave most of them idle.
 
-    Returns the nodes and the services. They fill a seeded 25% to 60% of the CPUs, or have so many
+    Returns the nodes and the services. They fill a seeded 25% to 75% of the CPUs, or have so many
     `pods`, which are then smaller.
     """
     random = Random(seed)
@@ -112,7 +112,7 @@ def wasteful(seed, nodes, pods=None):
     kinds = random.sample(kinds, random.randint(1, 3)) if pods is None else kinds[1:3]
     made = [eks_node(f"node-{n}", random.choice(kinds), ZONES[n % 3]) for n in range(nodes)]
     sold = [offer(one["metadata"]["labels"][TYPE]) for one in made]
-    part = random.uniform(0.25, 0.6)
+    part = random.uniform(0.25, 0.75)
     cpus, memory = (part * sum(getattr(m, f) for m in sold) for f in ("cpu_millis", "memory_bytes"))
     chosen, scale = [], 1 if pods is None else 3
     for name, replicas, cpu, mib, rules in services(random):

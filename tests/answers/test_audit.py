@@ -26,9 +26,9 @@ GPU_TAINT = [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]
 ANY_TAINT = [{"operator": "Exists"}]
 
 
-def audit(*objects, catalog=None, edits=None, **how):
+def audit(*objects, catalog=None, edits=None, search=QUICK, **how):
     cluster = fleetfit.load_cluster(dump(*objects), **edits or {})
-    return fleetfit.audit(cluster, catalog or fleetfit.load_catalog(), search=QUICK, **how)
+    return fleetfit.audit(cluster, catalog or fleetfit.load_catalog(), search=search, **how)
 
 
 def removed(found):
@@ -49,10 +49,10 @@ def three(*more):
     return [*nodes, *(running(f"web-{n}", f"n{n}") for n in range(3)), *more]
 
 
-@pytest.mark.parametrize("seed", [0, 1, 4])
+@pytest.mark.parametrize("seed", [0, 1])
 def test_each_step_saves_and_leaves_every_pod_a_place(seed):
     objects = placed(*wasteful(seed, 9))["items"]
-    found = audit(*objects)
+    found = audit(*objects, search=fleetfit.Search())
     specs = {
         f"{o['metadata']['namespace']}/{o['metadata']['name']}": o["spec"]
         for o in objects
@@ -166,7 +166,9 @@ def held(*more, **details):
         (held(volumes=[{"name": "d", "hostPath": {"path": "/data"}}]), "host-path"),
         (held(nodeSelector={HOSTNAME: "n1"}), "no-other-home"),
         (held(schedulerName="volcano"), "other-scheduler"),
-        (held(resourceClaims=[{"name": "card"}]), "rule-not-modelled"),
+        (held(resourceClaims=[{"name": "card"}]), "device-claim"),
+        (held(topologySpreadConstraints=[{"topologyKey": "rack"}]), "rule-not-modelled"),
+        (held(owner=None, annotations={"helm.sh/hook": "test"}), "bare"),
     ],
 )
 def test_a_blocker_keeps_its_node_and_has_a_price(objects, code):

@@ -270,3 +270,21 @@ def test_awkward_text_arrives_intact(nomad, tmp_path_factory):
     nomad("job", "run", "-detach", "-", text=rendered(work).text)
     until(out.exists)
     assert out.read_bytes().decode().split("\0") == [*AWKWARD, *AWKWARD, ""]
+
+
+def test_an_audit_prices_the_node_and_finds_the_rules_of_its_job(nomad, cli, tmp_path):
+    sleeper = 'config {\ncommand = "/bin/sleep"\nargs = ["600"]\n}\n'
+    nomad(
+        "job", "run", "-detach", "-", text=job(sleeper + block("resources", cpu=1000, memory=1024))
+    )
+    until(lambda: the_node().busy)
+    (prices := tmp_path / "own.csv").write_text(
+        f"name,cpus,memory,price\n{the_node().name},4,4GiB,1\n"
+    )
+    answer = cli(
+        "audit", "nomad", "--catalog", prices, "--mhz-per-cpu", 1000, "--by", "workload", "--json"
+    ).json
+    (owner,) = answer["owners"]
+    assert (owner["name"], owner["cost_per_hour"]) == ("default/j", pytest.approx(0.25))
+    assert answer["complete"] and not answer["steps"]
+    assert "audit.jobs-not-listed" not in {note["code"] for note in answer["warnings"]}

@@ -5,6 +5,10 @@ WORDS = {
         "folded {pods:#running pod} into {workloads:#workload}, by owner; they are taken as free"
         " to move"
     ),
+    "nodes-left-aside": (
+        "this answer leaves aside the {count:#node} that the file lists, and their region; to price"
+        " them and get steps to a cheaper fleet there, run `fleetfit audit` on it"
+    ),
     # Prices
     "no-prices": (
         "the cluster is in {place}, and there are no prices for that region yet. To fetch them,"
@@ -72,6 +76,7 @@ WORDS = {
     "local-volume": "it has a volume on its node",
     "shared-volume": "it shares a one-node volume with another pod",
     "host-path": "it mounts a folder of its node (hostPath)",
+    "device-claim": "it has devices by a resource claim, which an audit does not follow",
     "other-scheduler": "the scheduler {name} places it",
     "rule-not-modelled": "it has a rule that is not modelled; see the warnings",
     "no-other-home": "no other node, and no new one, would take it",

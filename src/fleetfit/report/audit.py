@@ -145,7 +145,7 @@ def _step(audit: Audit, step: Step, number: int, most_rows: int) -> Iterator[Par
     most = EVERY if most_rows >= EVERY else 4
     old = f"{plural(len(step.remove), 'node')} ({_types(step.remove, most)})"
     what = f"Replace {old} with {_types(step.add, most)}" if step.add else f"Remove {old}"
-    moves = plural(len(step.moves), "pod moves", "pods move")
+    moves = plural(len(step.moves), "pod moves", "pods move") if step.moves else "No pod moves"
     workloads = audit.cluster.workloads
     if tasks := sum(workloads[move.pod.workload].kind == "task" for move in step.moves):
         moves += f"; {plural(tasks, 'is a task that starts', 'are tasks that start')} again"

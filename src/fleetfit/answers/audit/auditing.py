@@ -1,18 +1,16 @@
 """`audit`: the question, put together from its parts."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
 from fleetfit.answers.audit import outcome, today
 from fleetfit.answers.audit.best import Setting, best_fleet, undivided
-from fleetfit.answers.audit.drains import Drains
 from fleetfit.answers.audit.ground import Ground
 from fleetfit.answers.audit.pools import Pools
-from fleetfit.answers.audit.results import Audit, Standing
-from fleetfit.answers.audit.shapes import Shape, shapes_of
-from fleetfit.answers.audit.steps import route_to
-from fleetfit.answers.audit.target import Target
+from fleetfit.answers.audit.results import Audit
+from fleetfit.answers.audit.shapes import shapes_of
+from fleetfit.answers.audit.steps import Goal, Route, find_route
 from fleetfit.answers.results import Fleet
 from fleetfit.answers.size.sizing import resize
 from fleetfit.explain import make_note
@@ -93,8 +91,8 @@ def audit(
             search, effort=search.effort * (_LARGE_EFFORT if len(cluster.pods) > _LARGE else 1)
         ),
     )
-    as_it_is = planned == running and not survive and limits == NO_LIMITS
     warnings = [*unpriced, *_waiting(cluster, setting)]
+    as_it_is = planned == running and not survive and limits == NO_LIMITS
     try:
         best = best_fleet(setting, planned, wanted)
     except (NoFit, Invalid) as error:
@@ -103,16 +101,13 @@ def audit(
         best = None
         warnings.append(make_note("audit.no-best", cause=error.message.partition("\n")[0]))
 
-    target = Target(Drains(ground, survive), limits, search.effort)
-    target.run(list(_rows(best, ground)) if best else ())
-    route = route_to(target)
+    possible = int(ground.price[: ground.existing].sum()) - (best.cost_nanos if best else 0)
+    goal = Goal(list(_rows(best, ground)) if best else (), possible, survive, limits, search.effort)
+    route = find_route(ground, goal)
     nodes = outcome.nodes_of(ground, route)
+    if best is None or (as_it_is and route.saving > possible and (ground.homes >= 0).all()):
+        best = _by_steps(best, ground, route, goal, catalog)
     after = tuple(outcome.standings(ground, route, nodes, after=True))
-    reached = _as_fleet(after, running, best, catalog)
-    if best is None or (
-        as_it_is and best.lower_bound_nanos <= reached.cost_nanos < best.cost_nanos
-    ):
-        best = reached
     measured = best
     if usage is not None:
         wanted = resize(wanted, usage)
@@ -129,7 +124,7 @@ def audit(
         before=tuple(outcome.standings(ground, route, nodes, after=False)),
         after=after,
         steps=tuple(outcome.steps_of(ground, route, nodes)),
-        orders=len(target.orders),
+        orders=route.orders,
         blockers=tuple(outcome.blockers_of(ground, after, best)),
         best=measured,
         best_as_requested=best,
@@ -165,14 +160,19 @@ def _rows(best: Fleet, ground: Ground) -> Iterator[int]:
             yield from [rows[key]] * load.count
 
 
-def _as_fleet(
-    after: Sequence[Standing], shapes: Sequence[Shape], best: Fleet | None, catalog: Catalog
+def _by_steps(
+    planned: Fleet | None, ground: Ground, route: Route, goal: Goal, catalog: Catalog
 ) -> Fleet:
-    """The nodes that the steps end with. They know today's placement, and so may beat a plan."""
-    loads, workloads = tuple(standing.load for standing in after), undivided(shapes)
-    if best is None:
+    """The nodes that steps could end with. They know today's placement, and so may beat a plan."""
+    if ground.blockers:
+        route = max(route, find_route(ground.unblocked(), goal), key=lambda one: one.saving)
+    after = outcome.standings(ground, route, outcome.nodes_of(ground, route), after=True)
+    loads, workloads = tuple(standing.load for standing in after), undivided(ground.shapes)
+    if planned is None:
         return Fleet(machines=loads, lower_bound_nanos=0, workloads=workloads, catalog=catalog)
-    return replace(best, machines=loads, workloads=workloads, exact_nanos=None, orders=0)
+    found = replace(planned, machines=loads, workloads=workloads, exact_nanos=None, orders=0)
+    # Steps may put any pod on spot nodes that exist, which the plan and its bound do not allow.
+    return found if found.cost_nanos >= planned.lower_bound_nanos else planned
 
 
 def _waiting(cluster: Cluster, setting: Setting) -> Iterator[Note]:

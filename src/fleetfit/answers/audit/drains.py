@@ -1,6 +1,5 @@
 """A replay of draining some nodes: whether the scheduler finds a place for all that they held."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,7 +12,6 @@ from fleetfit.solver.kernel.arrays import int_zeros, ints
 from fleetfit.solver.problem import Flags, Ints
 
 _CALL_WORK = 6_000  # what a few steps in Python cost, in the replay's units of work
-_KINDS_OF_ORDER = 6
 
 
 class Scene(NamedTuple):
@@ -33,10 +31,13 @@ class Outcome(NamedTuple):
 
 
 class Drains:
-    """Here a node is a number, of which `rows` gives the row. The cluster's own are their rows."""
+    """Here a node is a number, of which `rows` gives the row. The cluster's own are their rows.
 
-    def __init__(self, ground: Ground, survive: str | None) -> None:
-        self.ground, self.survive, self.work = ground, survive, 0
+    With `harsh`, a third of the orders evict the smallest pods first. No drain is that unlucky.
+    """
+
+    def __init__(self, ground: Ground, survive: str | None, *, harsh: bool) -> None:
+        self.ground, self.survive, self._harsh, self.work = ground, survive, harsh, 0
         self._orders: dict[int, Ints] = {}
         self._waiting = np.flatnonzero((ground.homes < 0) & ~ground.daemon)
         rules = (rule for unit in ground.tables.units for rule in rules_of(unit))
@@ -151,15 +152,17 @@ class Drains:
             ground, random = self.ground, np.random.default_rng(number)
             lots = random.random(len(ground.pods))
             sizes = ground.wants[:, :2] / np.maximum(ground.wants[:, :2].sum(axis=0), 1)
-            ranks: Sequence[np.ndarray] = (
-                sizes.max(axis=1) * (1 + lots / 4),
-                random.permutation(ground.existing + 1)[ground.homes] + lots,  # node by node
+            by_node = random.permutation(ground.existing + 1)[ground.homes]
+            by_workload = random.permutation(len(ground.shapes))[ground.shape] + lots
+            ranks = (
+                sizes.max(axis=1) * (1 + lots / 4) if self._harsh else by_workload,
+                by_node + lots,
                 lots,
-                sizes[:, number // _KINDS_OF_ORDER % 2] * (1 + lots),
-                random.permutation(len(ground.shapes))[ground.shape] + lots,
-                ground.homes + lots,
+                sizes[:, number // 6 % 2] * (1 + lots) if self._harsh else by_workload,
+                by_workload,
+                by_node * len(ground.shapes) + by_workload,
             )
-            self._orders[number] = np.argsort(ranks[number % _KINDS_OF_ORDER], kind="stable")
+            self._orders[number] = np.argsort(ranks[number % len(ranks)], kind="stable")
             self.work += 3 * _CALL_WORK + 20 * len(lots)
         return self._orders[number]
 

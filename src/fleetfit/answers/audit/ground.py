@@ -5,6 +5,7 @@ A *row* is one of the cluster's nodes, or after those a kind of node that a step
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from copy import copy
 
 import numpy as np
 from msgspec.structs import replace
@@ -90,6 +91,13 @@ class Ground:
             [offer is not None and row not in self.blockers for row, offer in enumerate(sold)]
         )
 
+    def unblocked(self) -> "Ground":
+        """The same cluster, if nothing kept a node but the control plane or a pod's own needs."""
+        free = copy(self)
+        free.removable = self.price > 0
+        free.removable[: self.existing] &= [not node.control_plane for node in self.cluster.nodes]
+        return free
+
     def _memberships(self) -> None:
         """For each pod and each group that it is in, the pod and the group."""
         starts = np.array(self.tables.member_start[:-1])
@@ -142,14 +150,16 @@ class Ground:
         for row, node in enumerate(self.cluster.nodes):
             for reason in (*[because("audit.control-plane")] * node.control_plane, *node.blockers):
                 found[row].append((reason, None))
-        unkept = {note.workload for note in rules_not_kept(self.cluster.workloads.warnings)}
+        # A note may be on a namesake of its workload in another namespace, so all of them stay.
+        noted = (note.workload for note in rules_not_kept(self.cluster.workloads.warnings))
+        unkept = {name.rpartition("/")[2] for name in noted if name}
         takers = (self.suits[:, : self.existing] & TAKES > 0).sum(axis=1)[self.tables.kinds]
         for number, pod in enumerate(self.pods):
             home, shape = int(self.homes[number]), self.shape[number]
             if home < 0 or pod.daemon or self.cluster.nodes[home].control_plane:
                 continue
             reasons = list(pod.blockers)
-            if self.shapes[shape].whole in unkept:
+            if self.shapes[shape].whole.rpartition("/")[2] in unkept:
                 reasons.append(because("audit.rule-not-modelled"))
             if self.homeless[shape] and not reasons:
                 here = self.suits[self.tables.kinds[shape], home] & TAKES

@@ -38,13 +38,16 @@ def nodes_of(ground: Ground, route: Route) -> list[Node]:
 
 
 def steps_of(ground: Ground, route: Route, nodes: Sequence[Node]) -> Iterator[Step]:
+    scratch = False  # a pod that an earlier step moved may have landed anywhere
     for change, before, after in zip(route.changes, route.homes, route.homes[1:], strict=False):
         moved = np.flatnonzero((before != after) & (after >= 0)).tolist()
+        scratch = scratch or any(ground.pods[pod].scratch for pod in moved)
         yield Step(
             remove=tuple(nodes[number] for number in change.gone),
             add=tuple(nodes[number] for number in change.new),
             moves=tuple(Move(ground.pods[pod], nodes[after[pod]].name) for pod in moved),
             saving_nanos=change.saving,
+            scratch=scratch,
         )
 
 

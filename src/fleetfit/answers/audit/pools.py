@@ -203,7 +203,8 @@ class _Overhead:
     """What is allocatable on a type: as on the cluster's own nodes of it, or else as estimated.
 
     The estimate is the platform's formula, and beyond that the most that any node keeps back over
-    it, as an amount or as a part of the machine, whichever is more.
+    it, as an amount or as a part of the machine, whichever is more. No type keeps back less of
+    its CPUs than some node does.
     """
 
     def __init__(
@@ -214,6 +215,8 @@ class _Overhead:
         self._least: dict[str, tuple[int, int, int | None]] = {}
         self._beyond: set[tuple[int, int, int]] = set()  # the field, an amount, and of how much
         self._most_pods: list[int] = []
+        kept_cpus = (offers[node.name].cpu_millis - node.machine.cpu_millis for node in nodes)
+        self._kept_cpus = max(min(kept_cpus, default=0), 0) * self._measured
         for node in nodes if self._measured else ():
             machine, offer = node.machine, offers[node.name]
             has = machine.cpu_millis, machine.memory_bytes, machine.max_pods
@@ -241,7 +244,7 @@ class _Overhead:
         limits = (kept.max_pods, offer.max_pods, *self._most_pods)
         return replace(
             offer,
-            cpu_millis=left(0, offer.cpu_millis),
+            cpu_millis=min(left(0, offer.cpu_millis), max(offer.cpu_millis - self._kept_cpus, 0)),
             memory_bytes=left(1, offer.memory_bytes),
             max_pods=min(filter(None, limits), default=None),
         )

@@ -26,6 +26,7 @@ class Step(Struct, frozen=True, kw_only=True):
     add: tuple[Node, ...]  # each with only the labels that some pod selects on
     moves: tuple[Move, ...]  # in one of the orders that were replayed; the scheduler may differ
     saving_nanos: int  # an hour
+    scratch: bool = False  # whether in any order it may evict a pod with files on its node
 
     @property
     def saves_per_hour(self) -> float:

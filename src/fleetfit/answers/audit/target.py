@@ -34,7 +34,13 @@ class Params(NamedTuple):
     least_orders: int = 2
     most_orders: int = 36
     passes: int = 30  # the work must suffice for so many drafts to pass every order
-    fresh_orders: int = 4  # times as many again, that the search has not seen, test its result
+    most_fresh: int = 600  # further orders, which the search has not seen, test its result
+    fresh_passes: int = 10  # as `passes`, for those
+    # The margin for the harshest orders is given up where it costs more than this part of the
+    # saving that is possible, if so many other orders can be tried.
+    harsh_price: float = 0.125
+    ample_orders: int = 150
+    division_price: float = 0.02  # the part of the saving that may go to room for smaller steps
 
     churn: float = 0.03  # a new node must earn this part of its price, to be worth the change
     variety: float = 0.002  # and each type among the new nodes this part of the whole cost
@@ -57,9 +63,11 @@ class Target:
         seconds = min(PARAMS.least_work + pods / PARAMS.pods_per_second, PARAMS.usual_work)
         seconds = min(seconds + pods / PARAMS.many_pods_per_second, PARAMS.most_work)
         self._work = seconds * SECOND * effort * (1 if COMPILED else PARAMS.plain_speed)
+        self._extra = self._work / 3  # for each stage after the search proper
         one_order = 8000 + pods * (10 + 2 * min(ground.existing, max(100, ground.existing // 3)))
         orders = int(self._work / PARAMS.passes / one_order)
         self.orders = list(range(min(max(orders, PARAMS.least_orders), PARAMS.most_orders)))
+        self._fresh = int(self._work / PARAMS.fresh_passes / one_order)
         self._verdicts: dict[Draft, Ints] = {self.today: ground.homes[:0]}
         self._random = Random(0)
 
@@ -91,13 +99,20 @@ class Target:
             self._trade(draft, used + (1 - used) * (0.7 if number + 1 < len(drafts) else 1))
         self._confirm()
 
-    def removals(self, draft: Draft) -> Draft:
-        """Today's nodes, without as many of those that `draft` lacks as need no new node."""
-        best, spared = self.best, frozenset(draft)
-        self._work = self.drains.work + self._work / 4
+    def removals(self) -> set[int]:
+        """As many of the nodes that `best` lacks as can go before any new one comes."""
+        best, spared = self.best, frozenset(self.best)
+        self._work = self.drains.work + self._extra
         found = self._repaired(self._thinned(self.today, spared), adding=False)
         found, self.best = self._pruned(found, 1, spared), best
-        return found or self.today
+        return set(self.today).difference(found or self.today)
+
+    def roomier(self, draft: Draft, stuck: Ints) -> Draft | None:
+        """`draft` with a new node for some pods, unless that gives up much of `best`'s saving."""
+        price, more = self.ground.price, self._new_for(stuck, draft, 1)
+        today, best, cost = (price[list(x)].sum() for x in (self.today, self.best, (*draft, *more)))
+        cheap = cost - best <= PARAMS.division_price * (today - best)
+        return tuple(sorted((*draft, *more))) if more and cheap else None
 
     def _score(self, draft: Draft) -> float:
         types = {self._names[row] for row in draft if row >= self.ground.existing}
@@ -316,10 +331,10 @@ class Target:
         """A search finds drafts that happen to suit its orders, so others have the last word."""
         found = [draft for draft, stuck in self._verdicts.items() if not len(stuck)]
         seen = len(self.orders)
-        times = PARAMS.fresh_orders if seen > PARAMS.least_orders else 1
-        self.orders = [*range(seen, seen * (times + 1)), *self.orders]
+        fresh = min(max(self._fresh, seen), PARAMS.most_fresh)
+        self.orders = [*range(seen, seen + fresh), *self.orders]
         self._verdicts, self.best = {self.today: self.ground.homes[:0]}, self.today
-        self._work = self.drains.work + self._work / 3
+        self._work = self.drains.work + self._extra
         ranked = sorted(filter(self._allows, found), key=self._score)
         for draft in ranked:
             if self._score(draft) >= self._score(self.best) or self._spent(1):
@@ -327,3 +342,6 @@ class Target:
             self._stuck(draft)
         if ranked and self.best != ranked[0]:
             self._repaired(ranked[0], adding=ranked[0][-1] >= self.ground.existing)
+            if len(self.orders) >= PARAMS.ample_orders:  # a repair is coarse
+                self._work = self.drains.work + 2 * self._extra
+                self._trade(self.best, 1)

@@ -37,6 +37,8 @@ def _folded(objects: Sequence[Manifest], notes: Notes) -> list[Manifest]:
             places[position] = as_scheduled(manifest)
         else:
             places.setdefault(broods.add(manifest), manifest)
+    if nodes := [manifest.node for manifest in objects if manifest.kind == "Node"]:
+        notes.assume(nodes[0], "audit.nodes-left-aside", count=len(nodes))
     if folded := broods.folded(objects):
         pods, first = sum(len(brood.names) for brood in folded), next(iter(folded)).first
         notes.assume(first.node, "audit.folded", pods=pods, workloads=len(folded))

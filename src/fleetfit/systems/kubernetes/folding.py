@@ -16,7 +16,7 @@ _REVISION = re.compile(r"-(?:(?=[a-z]*[0-9])[a-z0-9]{5,10}|[bcdfghj-np-tv-xz]{8,
 _MINUTE = re.compile(r"-[0-9]{8,10}$")  # at which a CronJob made its Job
 _OF_POD = (
     *("nodeSelector", "tolerations", "topologySpreadConstraints", "overhead", "resources"),
-    *("runtimeClassName", "schedulerName", "hostNetwork", "os"),
+    *("runtimeClassName", "schedulerName", "hostNetwork", "os", "resourceClaims"),
 )
 _OF_CONTAINER = ("resources", "ports", "restartPolicy")
 
@@ -176,9 +176,10 @@ def _claims(pod: Manifest) -> Iterator[tuple[str, str, bool]]:
 
 def _controller(brood: Brood, leads: bool, claims: Mapping[tuple[str, str], Manifest]) -> Manifest:
     pod, owner = brood.first, brood.owner
-    if owner is None:
-        return pod
     node, file = pod.node, pod.node.file
+    if owner is None:  # it runs, so no annotation can say that it is only a chart's test
+        metadata = _having(node["metadata"], {"annotations": None})
+        return Manifest(pod.kind, _having(node, {"metadata": metadata}))
     count = tree(len(brood.names), file)
     spec = _having(pod.spec, {"nodeName": None, "affinity": _affinity(pod.spec, owner)})
     fields = {"template": _having(node, {"spec": spec, "status": None})}

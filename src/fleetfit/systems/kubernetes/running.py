@@ -14,7 +14,14 @@ from fleetfit.match.platforms import POOL_KEYS, is_users_own
 from fleetfit.model.cluster import Cluster, Node, Pod, region_of
 from fleetfit.model.errors import BackendError, Invalid
 from fleetfit.model.notes import Note, Reason, Source
-from fleetfit.model.selectors import INSTANCE_TYPE, OLDER_KEYS, REGION, Toleration
+from fleetfit.model.selectors import (
+    INSTANCE_TYPE,
+    NODE_NAME,
+    OLDER_KEYS,
+    REGION,
+    Toleration,
+    require,
+)
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.kubernetes import apart
 from fleetfit.systems.kubernetes.client import UNENDED, connect, pages
@@ -148,6 +155,7 @@ _NO_NEWS = (
     *("kubernetes.already-running", "kubernetes.injected-sidecar", "kubernetes.hook"),
     *("cluster.claim-not-read", "kubernetes.runtime-class-not-read", "cluster.shared-claim"),
     *("kubernetes.preferred-anti-affinity", "kubernetes.duplicate-object"),
+    "missing.device-claim",
 )
 
 
@@ -202,6 +210,9 @@ def _pods(
         bound = (*own.values(), Tie(zonal=one.mounts.disk))
         shared = (c for c, tie in own.items() if tie.one_machine and users[namespace, c] > 1)
         blockers = (*_blockers(one, own, shared), *budgets.blockers(position))
+        selectors = [selector for tie in bound for selector in tie.selectors(zone)]
+        if one.node and one.brood.first.spec["resourceClaims"].value:
+            selectors.append(require(NODE_NAME, one.node))  # no type is known to serve its claim
         yield Pod(
             name=f"{namespace}/{one.name}",
             workload=positions[one.brood],
@@ -210,7 +221,7 @@ def _pods(
             owner=f"{namespace}/{owner.name if owner else one.name}",
             labels=tuple(one.pod.labels.items()),
             daemon=daemon,
-            selectors=tuple(dict.fromkeys(s for tie in bound for s in tie.selectors(zone))),
+            selectors=tuple(dict.fromkeys(selectors)),
             blockers=() if daemon else blockers,
             budgeted=budgets.covers(position),
             scratch=one.mounts.scratch,
@@ -225,6 +236,8 @@ def _blockers(one: _Seen, ties: Mapping[str, Tie], shared: Iterable[str]) -> Ite
         yield because("audit.local-volume")
     elif any(shared):
         yield because("audit.shared-volume")
+    if one.brood.first.spec["resourceClaims"].value:
+        yield because("audit.device-claim")
     if one.mounts.host_path:
         yield because("audit.host-path")
     if (scheduler := one.brood.first.spec["schedulerName"].text()) not in _DEFAULT_SCHEDULERS:

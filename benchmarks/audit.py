@@ -1,0 +1,118 @@
+"""Audits of seeded wasteful clusters, beside removing only the nodes whose pods fit elsewhere.
+
+python -m benchmarks.audit            # the share of the saving, by replay; needs no rig
+python -m benchmarks.audit --speed    # 1,000 nodes with 30,000 pods
+eval "$(tests/servers/rigs/kubernetes up /tmp/rig-kubernetes)"
+python -m benchmarks.audit --real     # the steps, carried out on the real scheduler
+"""
+
+import argparse
+import json
+import tempfile
+from collections import Counter
+from pathlib import Path
+from statistics import mean
+
+from msgspec.structs import replace
+
+import fleetfit
+from benchmarks.measure import FLEETFIT, measure, verdict
+from fleetfit.answers.replay import replay
+from tests.clusters import placed, wasteful
+
+SIZES = (6, 12, 24, 48)
+LEAST_SHARE, MOST_SECONDS, MOST_MEGABYTES = 0.85, 30, 800
+
+
+def removals_alone(cluster, prices: dict[str, float]) -> float:
+    """What an autoscaler's scale-down saves: each node in turn, emptiest first, if its pods fit."""
+    nodes = {node.name: node for node in cluster.nodes if node.schedulable}
+    homes = {pod: pod.node for pod in cluster.pods if pod.node in nodes}
+    needs = {pod: cluster.workloads[pod.workload] for pod in homes}
+    load, saved = Counter(), 0.0
+    for pod, home in homes.items():
+        load[home] += needs[pod].resources.cpu_millis / nodes[home].machine.cpu_millis
+    for name in sorted(nodes, key=load.__getitem__):
+        others = [other for other in nodes if other != name]
+        if nodes[name].zone not in {nodes[other].zone for other in others}:
+            continue
+        moving = [pod for pod, home in homes.items() if home == name and not pod.daemon]
+        moving.sort(key=lambda pod: -needs[pod].resources.cpu_millis)
+        found = replay(
+            [nodes[other].machine for other in others],
+            [replace(needs[pod], count=1) for pod in moving],
+            [(needs[pod], others.index(home)) for pod, home in homes.items() if home in others],
+        )
+        if [None] not in found:
+            homes |= {pod: others[at] for pod, (at,) in zip(moving, found, strict=True)}
+            saved += prices[nodes.pop(name).name]
+    return saved
+
+
+def by_replay(seed: int) -> tuple[float, float, int]:
+    cluster = fleetfit.load_cluster(placed(*wasteful(seed, SIZES[seed % len(SIZES)])))
+    found = fleetfit.audit(cluster, fleetfit.load_catalog())
+    prices = {name: offer.price_nanos / 1e9 for name, offer in found.offers.items()}
+    possible = found.cost_per_hour - found.best.cost_per_hour
+    saved = found.cost_per_hour - found.after_steps_per_hour
+    return saved / possible, removals_alone(cluster, prices) / possible, 0
+
+
+def on_the_rig(seed: int) -> tuple[float, float, int]:
+    """The saving is read from the cluster afterwards, and not from the steps."""
+    from tests.servers.auditing import Audited
+
+    with Audited(*wasteful(seed, SIZES[seed % len(SIZES)])) as stage:
+        answer = stage.audit()
+        prices = {node["node"]: node["price_per_hour"] for node in answer["nodes"]}
+        alone = removals_alone(fleetfit.load_cluster("kubernetes"), prices)
+        pending = sum(list(stage.carry_out(step).values()).count(None) for step in answer["steps"])
+        today, left = answer["cost_per_hour"], stage.audit()["cost_per_hour"]
+    possible = today - answer["best"]["cost_per_hour"]
+    return (today - left) / possible, alone / possible, pending
+
+
+def shares(seeds: range, *, real: bool) -> None:
+    rows = []
+    for seed in seeds:
+        rows.append(row := on_the_rig(seed) if real else by_replay(seed))
+        print(
+            f"seed {seed}, {SIZES[seed % len(SIZES)]} nodes: the steps bring {row[0]:.1%}, "
+            f"removals alone {row[1]:.1%}" + f", {row[2]} Pending" * real,
+            flush=True,
+        )
+    steps, alone, pending = zip(*rows, strict=True)
+    met = verdict(min(steps) >= LEAST_SHARE)
+    print(f"steps: mean {mean(steps):.1%}, least {min(steps):.1%}: {met}")
+    print(f"removals alone: mean {mean(alone):.1%}, least {min(alone):.1%}")
+    if real:
+        print(f"Pending after any step: {sum(pending)}: {verdict(not any(pending))}")
+
+
+def speed(seed: int) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "cluster.json")
+        dump = placed(*wasteful(seed, 1000, pods=29_000))
+        path.write_text(json.dumps(dump, indent=4))
+        used, size = measure(FLEETFIT, "audit", path, "--json"), path.stat().st_size
+    answer = json.loads(used.output)
+    today, after, best, _ = answer["ladder"].values()
+    met = used.cpu_seconds <= MOST_SECONDS and used.megabytes <= MOST_MEGABYTES
+    print(
+        f"{len(answer['nodes']):,} nodes, {len(dump['items']) - 1000:,} pods, {size / 1e6:.0f} MB: "
+        f"{used.cpu_seconds:.1f} s of CPU, {used.seconds:.1f} s in all, {used.megabytes:.0f} MB: "
+        f"{verdict(met)}. The steps bring {(today - after) / (today - best):.1%}."
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--speed", action="store_true")
+    parser.add_argument("--real", action="store_true")
+    parser.add_argument("--seed", type=int, default=1000, help="of the first cluster")
+    parser.add_argument("--clusters", type=int, default=12)
+    given = parser.parse_args()
+    if given.speed:
+        speed(given.seed)
+    else:
+        shares(range(given.seed, given.seed + given.clusters), real=given.real)
