@@ -85,7 +85,7 @@ def test_names_stay_text_in_every_view(cli, tmp_path):
 def test_long_tables_are_cut_and_say_so(cli, tmp_path):
     files = {"j.csv": "name,cpus,count\nw,1,250\n", "n.csv": "name,cpus,memory,count\nn,1,2G,250\n"}
     jobs, nodes = write(tmp_path, files)
-    text = cli("place", jobs, "--nodes", nodes).out
+    text = cli("place", jobs, "--nodes", nodes, "--verbose").out
     assert "and 50 more placements, which --json lists" in text
     assert "and 50 more nodes, which --json lists" in text
 

@@ -85,4 +85,4 @@ def conditions(workload: Workload) -> Iterator[str]:
     if workload.exclusive:
         yield "a machine to itself"
     for mark in sorted(workload.avoids):
-        yield mark if mark in workload.marks else f"apart from {mark}"
+        yield str(mark) if mark in workload.marks else f"apart from {mark}"

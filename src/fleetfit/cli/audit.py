@@ -40,6 +40,7 @@ _EDITS = (
     ),
     flags.JSON,
     pricing.MARKDOWN,
+    pricing.VERBOSE,
     Option(["--csv", "as_csv"], is_flag=True, help="Print the split of the bill as CSV."),
     flags.HTML,
     pricing.STRICT,

@@ -8,6 +8,14 @@ import click
 from fleetfit.cli import settings
 from fleetfit.model.errors import Invalid
 
+# Where a command has many flags, its help starts with those of these that it has.
+_FEW_FLAGS = 15
+_COMMON = (
+    *("--base", "--files", "--model", "--cpus", "--memory", "--gpus", "--gpu-memory", "--deadline"),
+    *("--by", "--nodes", "--on", "--resume", "--to", "--set", "--values", "--provider", "--region"),
+    *("--monthly-budget", "--strict", "--json", "--html", "--verbose"),
+)
+
 
 class Flags(NamedTuple):
     """Flags that reach a command as one argument, `name`: the result of `build(**flags)`."""
@@ -65,7 +73,13 @@ class Command(click.Command):
             for line in self.example.splitlines():
                 formatter.write(f"  {line}\n")
         own = [param for param in super().get_params(ctx) if isinstance(param, click.Option)]
-        for title, options in (("Options", own), *((g.title, g.options) for g in self.groups)):
+        sections = [("Options", own), *((g.title, list(g.options)) for g in self.groups)]
+        by_flag = {flag: x for _, options in sections for x in options for flag in x.opts}
+        if len(by_flag) > _FEW_FLAGS:
+            common = [by_flag[flag] for flag in _COMMON if flag in by_flag]
+            rest = ((title, [x for x in some if x not in common]) for title, some in sections)
+            sections = [("Common options", common), *rest]
+        for title, options in (section for section in sections if section[1]):
             with formatter.section(title):
                 records = (option.get_help_record(ctx) for option in options)
                 formatter.write_dl([record for record in records if record], col_max=26)

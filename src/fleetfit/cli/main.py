@@ -17,26 +17,39 @@ from fleetfit.model.errors import FleetfitError, Invalid
 
 # The module `fleetfit.cli.NAME` holds a click command or group called NAME. It is imported only
 # when it is called, so the overview takes its summaries from here.
-COMMANDS = {
-    "plan": "Find the cheapest fleet that runs everything at once.",
-    "schedule": "Find what a batch costs over time, and when it is done.",
-    "size": "Find what to ask for from measured use, and what that saves.",
-    "audit": "Price a running cluster, and give the steps that make it cheaper.",
-    "diff": "Say what a change to the files does to needs and to the bill.",
-    "pick": "Find the cheapest single machine type.",
-    "place": "Fit the work on machines that you own, GPU by GPU.",
-    "show": "List the workloads that were read, with file and line.",
-    "render": "Write the requests in another scheduler's form.",
-    "run": "Run tasks with the resources that they asked for.",
-    "status": "Show the tasks of a run, live or ended.",
-    "logs": "Print what one task of a run has written.",
-    "cancel": "Cancel a run, or some of its tasks.",
-    "nodes": "List the machines that you own.",
-    "catalog": "List, update or export machine types and prices.",
-    "slurm": "Keep instance types known to Slurm.",
-    "schema": "Print the JSON Schema of fleetfit's own files.",
-    "completion": "Print the completion script for a shell.",
+_BY_QUESTION = {
+    "What will it cost?": {
+        "plan": "Find the cheapest fleet that runs everything at once.",
+        "pick": "Find the cheapest single machine type.",
+        "schedule": "Find what a batch costs over time, and when it is done.",
+        "diff": "Say what a change to the files does to needs and to the bill.",
+    },
+    "How do I pay less?": {
+        "audit": "Price a running cluster, and give the steps that make it cheaper.",
+        "size": "Find what to ask for from measured use, and what that saves.",
+    },
+    "Does it fit on what I own?": {
+        "place": "Fit the work on machines that you own, GPU by GPU.",
+        "nodes": "List the machines that you own.",
+    },
+    "How do I run it?": {
+        "run": "Run tasks with the resources that they asked for.",
+        "status": "Show the tasks of a run, live or ended.",
+        "logs": "Print what one task of a run has written.",
+        "cancel": "Cancel a run, or some of its tasks.",
+        "render": "Write the requests in another scheduler's form.",
+    },
+    "What did fleetfit read, and what is for sale?": {
+        "show": "List the workloads that were read, with file and line.",
+        "catalog": "List, update or export machine types and prices.",
+    },
+    "Setting up": {
+        "slurm": "Keep instance types known to Slurm.",
+        "schema": "Print the JSON Schema of fleetfit's own files.",
+        "completion": "Print the completion script for a shell.",
+    },
 }
+COMMANDS = {name: summary for group in _BY_QUESTION.values() for name, summary in group.items()}
 COMPLETION_VARIABLE = "_FLEETFIT_COMPLETE"
 INTERRUPTED, BROKEN_PIPE = 130, 141  # as a shell reports SIGINT and SIGPIPE
 
@@ -58,8 +71,12 @@ class _Commands(click.Group):
             raise click.NoSuchCommand(error.command_name, None, COMMANDS, ctx) from None
 
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
-        with formatter.section("Commands"):
-            formatter.write_dl(list(COMMANDS.items()))
+        width = max(map(len, COMMANDS))
+        for question, group in _BY_QUESTION.items():
+            formatter.write_paragraph()
+            formatter.write_text(question)
+            with formatter.indentation():
+                formatter.write_dl([(name.ljust(width), text) for name, text in group.items()])
 
 
 def _print_version(ctx: click.Context, _: click.Parameter, asked: bool) -> None:

@@ -54,6 +54,7 @@ NEED = Flags(
     flags.repeatable("--why-not", metavar="TYPE", help="Explain why this type was not picked."),
     flags.JSON,
     pricing.MARKDOWN,
+    pricing.VERBOSE,
     pricing.ADVICE,
     pricing.STRICT,
     NEED,

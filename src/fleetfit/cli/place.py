@@ -32,6 +32,7 @@ LEFT_OVER = 1
     ),
     flags.JSON,
     pricing.MARKDOWN,
+    pricing.VERBOSE,
     flags.HTML,
     flags.INPUT,
     flags.NODE_SIZING,

@@ -81,6 +81,7 @@ LIMITS = Flags(
     Option(["--gap"], type=Parsed(_gap, "PERCENT"), help="Stop this near the proven bound."),
     flags.JSON,
     pricing.MARKDOWN,
+    pricing.VERBOSE,
     flags.HTML,
     CommandLineOnly(
         ["--to"],

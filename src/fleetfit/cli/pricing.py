@@ -66,6 +66,12 @@ TERMS = Flags(
     ],
 )
 MARKDOWN = Option(["--markdown"], is_flag=True, help="Print Markdown, for a pull request.")
+VERBOSE = Option(
+    ["--verbose/--no-verbose"],
+    expose_value=False,
+    callback=lambda ctx, _, value: ctx.meta.update(verbose=value),
+    help="Show the details that would not fit on a screen.",
+)
 ADVICE = Option(["--advice/--no-advice"], default=True, help="Look for changes that would save.")
 STRICT = Option(
     ["--strict/--no-strict"], help="Exit 1 if something is not counted, or a hard rule not kept."
@@ -113,5 +119,6 @@ def print_report(sections: Iterable[Section], warnings: Iterable[Note], *, markd
 
         output.print_text(page([*sections, bullets("Warnings", terminal.folded(warnings))]))
     else:
-        output.print_text(terminal.page(sections))
+        verbose = click.get_current_context().meta.get("verbose")
+        output.print_text(terminal.page(sections) if verbose else terminal.screen(sections))
         output.print_notes(warnings=warnings)

@@ -51,6 +51,7 @@ RENTING = Flags(
     flags.EMPTY,
     flags.JSON,
     pricing.MARKDOWN,
+    pricing.VERBOSE,
     flags.HTML,
     CommandLineOnly(
         ["--to"],

@@ -33,6 +33,7 @@ class _SeveralFiles(Command):
     SINCE,
     flags.JSON,
     pricing.MARKDOWN,
+    pricing.VERBOSE,
     flags.HTML,
     CommandLineOnly(
         ["--to"],

@@ -37,6 +37,7 @@ class Section(NamedTuple):
 
     title: str | None
     parts: Sequence[Part]
+    detail: bool = False  # a terminal leaves it out where the answer would not fit on a screen
 
 
 def bullets(title: str, items: Sequence[str]) -> Section:

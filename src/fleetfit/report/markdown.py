@@ -38,14 +38,14 @@ def folded(summary: str, sections: Iterable[Section]) -> str:
 
 
 def _blocks(sections: list[Section]) -> Iterator[str]:
-    (_, (headline, *lead)), *rest = sections
+    (_, (headline, *lead), _), *rest = sections
     yield f"### {_part(headline)}"
     yield from map(_part, lead)
     yield from _titled(rest)
 
 
 def _titled(sections: Iterable[Section]) -> Iterator[str]:
-    for title, parts in sections:
+    for title, parts, _ in sections:
         if title:
             yield f"#### {escape(title)}"
         yield from map(_part, parts)

@@ -70,7 +70,7 @@ def place_sections(layout: Layout, most_rows: int = MOST_ROWS) -> list[Section]:
         Section(None, [headline(layout), *model_warnings(layout.warnings)]),
         bullets("Left over", left_over),
         Section("Placed", _placed(layout.placements, most_rows)),
-        Section("Still free", _free(layout.nodes, most_rows)),
+        Section("Still free", _free(layout.nodes, most_rows), detail=True),
         bullets("Assumed", terminal.folded(layout.assumptions, most_notes(most_rows))),
     ]
 

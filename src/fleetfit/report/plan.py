@@ -92,7 +92,7 @@ def plan_sections(report: PlanReport) -> list[Section]:
     title = "What runs where" + ", in one of those orders" * (
         report.fleet.is_padded and report.fleet.orders > 0
     )
-    where = Section(title, _placement(report))
+    where = Section(title, _placement(report), detail=True)
     return [*opening_sections(report, MOST_ROWS), where, *closing_sections(report, MOST_ROWS)]
 
 
@@ -108,10 +108,12 @@ def closing_sections(report: PlanReport, most_rows: int) -> Iterator[Section]:
     fleet = report.fleet
     yield Section("Or on one host, as plain Compose runs it", list(_one_host(report)))
     yield Section(
-        "Other regions", _runners_up(report, EVERY if most_rows == EVERY else MOST_REGIONS)
+        "Other regions",
+        _runners_up(report, EVERY if most_rows == EVERY else MOST_REGIONS),
+        detail=True,
     )
     if fleet.cost_nanos:
-        yield Section("Cost by workload", _by_workload(report, most_rows))
+        yield Section("Cost by workload", _by_workload(report, most_rows), detail=True)
     elif fleet.machines:
         yield answer.needs_section(report.stated, fleet.workloads, most_rows)
     yield from answer.closing_sections(

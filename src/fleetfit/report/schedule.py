@@ -20,7 +20,7 @@ def schedule_sections(schedule: Schedule, most_rows: int = MOST_ROWS) -> list[Se
         Section(None, [*_headline(schedule), *model_warnings(schedule.warnings)]),
         Section("To run it, use this pool", _pool(schedule)),
         Section("Cost against time", _curve(schedule)),
-        Section("What the schedule rents", _rented(schedule, most_rows)),
+        Section("What the schedule rents", _rented(schedule, most_rows), detail=True),
         Section("On spot machines", list(_spot(schedule))),
         bullets("Assumed", terminal.folded(schedule.assumptions, most=2 * most_rows)),
         Section(None, list(_terms(schedule))),

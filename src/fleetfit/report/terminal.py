@@ -10,6 +10,7 @@ from fleetfit.model.notes import Note
 from fleetfit.report.blocks import EVERY, Bullets, Commands, Part, Section, Table
 
 WIDEST = 100
+SCREEN_LINES = 45  # the same for a pipe, so that an answer does not depend on where it goes
 MOST_NOTES = 20
 MOST_NAMED = 5
 # Controls, the marks that reorder text, and halves of characters that no encoding can write.
@@ -94,6 +95,22 @@ def table(headers: Sequence[str], rows: Iterable[Sequence[object]], *, indent: i
 
 def page(sections: Iterable[Section]) -> str:
     return "\n\n".join(_section(section) for section in sections if section.parts)
+
+
+def screen(sections: Iterable[Section]) -> str:
+    """Return the page, less as many of its details, the longest first, as a screen cannot hold."""
+    shown = [(section, _section(section)) for section in sections if section.parts]
+    left_out: list[Section] = []
+
+    def text() -> str:
+        titles = [f'"{section.title}"' for section, _ in shown if section in left_out]
+        hint = [paragraph(f"--verbose adds {listing(titles)}.")] if titles else []
+        return "\n\n".join([*(words for x, words in shown if x not in left_out), *hint])
+
+    for section, _ in sorted(shown, key=lambda pair: -pair[1].count("\n")):
+        if section.detail and text().count("\n") >= SCREEN_LINES:
+            left_out.append(section)
+    return text()
 
 
 def _section(section: Section) -> str:

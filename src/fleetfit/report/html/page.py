@@ -135,7 +135,7 @@ def render_page(
     }
     environment.filters["text"] = _isolated
     script = files(__package__).joinpath("page.js").read_text(encoding="utf-8")
-    (_, (headline, *lead)), *rest = opening
+    (_, (headline, *lead), _), *rest = opening
     return environment.get_template(template).render(
         headline=headline,
         lead=lead,
