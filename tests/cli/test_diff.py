@@ -1,11 +1,16 @@
 """`fleetfit diff`, and the changes that `plan --compare` names."""
 
+import json
 import subprocess
+from contextlib import suppress
 
+import msgspec
 import pytest
 
 import fleetfit
-from tests.support import DATA
+from fleetfit.answers import changes
+from fleetfit.report.changes import change_lines
+from tests.support import DATA, WORKLOADS
 
 APP = """---
 apiVersion: apps/v1
@@ -63,12 +68,12 @@ def test_the_change_in_cost_is_that_between_the_plans(cli, diff, tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("head", "changes"),
+    ("head", "count"),
     [(app(image="y") + CART, 0), (CART + app(cpu="0.2"), 0), (CART + app("renamed"), 2)],
 )
-def test_a_change_that_leaves_needs_alone_costs_exactly_nothing(diff, head, changes):
+def test_a_change_that_leaves_needs_alone_costs_exactly_nothing(diff, head, count):
     answer = diff(CART + app(), head, "--json").json
-    assert len(answer["changes"]) == changes
+    assert len(answer["changes"]) == count
     assert (answer["cost_change_per_month"], answer["machines"]) == (0, [])
 
 
@@ -130,3 +135,17 @@ def test_the_library(tmp_path):
     found = fleetfit.diff(base, head, fleetfit.load_catalog())
     assert [(c.field, c.old, c.new) for c in found.changes] == [("cpu_millis", 200, 30_000)]
     assert found.complete and found.cost_change_per_month > 500
+
+
+def test_the_needs_of_every_sample_survive_being_saved():
+    read = 0
+    for path in sorted(path for path in WORKLOADS.rglob("*") if path.is_file()):
+        with suppress(fleetfit.Invalid):
+            needs = changes.needs_of(fleetfit.read(path))
+            saved = json.dumps(msgspec.to_builtins(needs))
+            again = msgspec.json.decode(saved, type=dict[str, changes.Needs])
+            assert changes.between(again, needs) == [], path
+            assert changes.take_the_same_room(again, needs), path
+            assert len(change_lines(changes.between({}, needs))) == len(needs)
+            read += 1
+    assert read > 20

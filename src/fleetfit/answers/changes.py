@@ -22,7 +22,7 @@ class Needs(Struct, frozen=True, kw_only=True, omit_defaults=True):
     cpu_millis: int | None = None
     memory_bytes: int | None = None
     disk_bytes: int | None = None
-    gpus: float = 0
+    gpus: int | float = 0
     devices: list[dict[str, Any]] = []
     model: dict[str, Any] | None = None
     kind: str = "service"
@@ -47,7 +47,7 @@ def needs_of(workloads: Iterable[Workload]) -> dict[str, Needs]:
     found = {}
     for workload in workloads:
         stated = facts(workload)
-        stated["conditions"] = sorted((*stated["conditions"], *_rules(workload)))
+        stated["conditions"] = sorted(map(str, (*stated["conditions"], *_rules(workload))))
         stated["after"].sort()
         found[workload.name] = Needs(**{key: stated[key] for key in Needs.__struct_fields__})
     return found
