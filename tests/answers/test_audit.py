@@ -6,6 +6,7 @@ import pytest
 from msgspec.structs import replace
 
 import fleetfit
+from fleetfit.report.html.audit import audit_page
 from tests.clusters import (
     ZONES,
     budget,
@@ -242,6 +243,20 @@ def test_new_nodes_get_their_pools_labels_taints_and_cards():
     assert [str(taint) for taint in homes["pay"].machine.taints] == ["team=pay:NoSchedule"]
     assert homes["llm"].type == "g5.xlarge" and not homes["web"].machine.taints
     assert [x.machine.name for x in found.best.machines if x.machine.gpus] == ["g5.xlarge"]
+
+
+def test_no_pod_is_drained_onto_another_architecture_unasked():
+    arm = eks_node("arm", "m6g.2xlarge", labels={"kubernetes.io/arch": "arm64"})
+    objects = arm, eks_node("x86"), running("web-0", "x86"), running("api-0", "arm", owner=None)
+    homes = {name: one.node for one in audit(*objects).after for name in one.load.workloads}
+    assert homes["web"].machine.arch == "x86_64"
+    (only,) = audit(*objects, options=fleetfit.Options(arch="any")).after
+    assert only.node.name == "arm"
+
+
+def test_a_node_that_reports_nothing_is_drawn():
+    found = audit(node("a") | {"status": {}}, running("web-0", "a"))
+    assert "Before: 1 node" in audit_page(found)
 
 
 def test_a_group_that_pods_name_only_shrinks():

@@ -75,7 +75,7 @@ def test_names_stay_text_in_commands_and_markdown(cli, saved):
     cordon = cli("audit", path, "--json").json["steps"][0]["commands"][0]
     echoed = subprocess.check_output(cordon.replace("kubectl", "printf '%s\\n'"), shell=True)
     assert echoed.decode().splitlines() == ["cordon", name]
-    assert "kubectl cordon" in cli("audit", path, "--markdown").out
+    assert "\n``````sh\nkubectl cordon" in cli("audit", path, "--markdown").out
 
 
 @pytest.mark.parametrize(

@@ -60,6 +60,10 @@ WORDS = {
         " the platform's formula does, less what your nodes keep back beyond that"
     ),
     "spot": "a workload may use spot if any of its pods is on spot; the steps add none to it",
+    "same-arch": (
+        "work that does not say keeps to the architectures that it runs on; if your images run on"
+        " all of them, add --arch any"
+    ),
     "same-cards": "work with GPUs keeps the model of card that it has",
     "named-groups": (
         "pods select {groups:some} by name, so steps only remove nodes there; the best fleet"

@@ -124,7 +124,9 @@ def _ladder(audit: Audit) -> list[Part]:
     for load in best.machines:
         counts["unpriced" if load.owned else figures.type_name(load.machine)] += load.count
     said = f"The best fleet is {_counted(counts)}." if counts else ""
-    if audit.complete and (bound := best.lower_bound_nanos * HOURS_PER_MONTH):
+    # The bound is for more than the steps are where pods wait, are edited, or may be put on spot.
+    bound = best.lower_bound_nanos * HOURS_PER_MONTH
+    if audit.complete and 0 < best.lower_bound_nanos <= audit.after_steps_nanos:
         said += (
             " No fleet for these pods and rules costs less than"
             f" {money(bound - bound % MONTH.step_nanos)} a month, which is proven."

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator
 
-from fleetfit.report.blocks import Bullets, Part, Section, Table
+from fleetfit.report.blocks import Bullets, Commands, Part, Section, Table
 from fleetfit.report.terminal import harmless
 
 _ENTITIES = {"<": "&lt;", ">": "&gt;", "&": "&amp;"}
@@ -52,6 +52,10 @@ def _titled(sections: Iterable[Section]) -> Iterator[str]:
 
 
 def _part(part: Part) -> str:
+    if isinstance(part, Commands):
+        text = "\n".join(map(harmless, part.items))
+        fence = "```" + max(re.findall("`+", text), key=len, default="")
+        return f"{fence}sh\n{text}\n{fence}"
     if isinstance(part, Bullets):
         return "\n".join(f"- {escape(item)}" for item in part.items)
     if isinstance(part, Table):

@@ -15,7 +15,7 @@ from fleetfit.answers.results import Fleet
 from fleetfit.answers.size.sizing import resize
 from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
-from fleetfit.model.cluster import Cluster
+from fleetfit.model.cluster import Cluster, Node
 from fleetfit.model.errors import Invalid, NoFit
 from fleetfit.model.notes import Note
 from fleetfit.model.options import DEFAULT_OPTIONS, MAX_ZONES, NO_LIMITS, Limits, Operation, Options
@@ -72,20 +72,11 @@ def audit(
     pools = Pools(cluster, offers, [shape.workload for shape in (*running, *planned)])
     choices = pools.options(today.in_place(catalog, *cluster.home), catalog, options, limits)
     ground = Ground(cluster, running, offers, pools, choices, options)
-    fixed = [
-        pod
-        for shape, homeless in zip(running, ground.homeless, strict=False)
-        for pod in shape.pods
-        if homeless and not pod.daemon
-    ]
-    holding = {pod.node for pod in fixed}
-    kept = [
-        n for n in cluster.nodes if n.control_plane or n.name not in offers or n.name in holding
-    ]
+    kept, fixed = _staying(ground)
     if survive == "zone" and len(pools.zones) == 1:
         raise Invalid(f"the cluster is all in {pools.zones[0]}, so it cannot survive its loss")
     setting = Setting(
-        *(cluster, offers, catalog, choices, kept, frozenset(pod.name for pod in fixed)),
+        *(cluster, offers, catalog, choices, kept, fixed),
         *(options, limits, replace(operation, zones=tuple(pools.zones[:MAX_ZONES]) or None)),
         replace(
             search, effort=search.effort * (_LARGE_EFFORT if len(cluster.pods) > _LARGE else 1)
@@ -131,6 +122,20 @@ def audit(
         assumptions=_once(_assumed(setting, pools), wanted.assumptions, measured.assumptions),
         warnings=_once(warnings, wanted.warnings, prices.warnings, measured.warnings),
     )
+
+
+def _staying(ground: Ground) -> tuple[list[Node], frozenset[str]]:
+    """The nodes that every fleet has, and the pods that are not planned again."""
+    nodes = ground.cluster.nodes
+    given = {n.name for n, m in zip(nodes, ground.offers, strict=False) if n.control_plane or not m}
+    fixed = [
+        pod
+        for shape, homeless in zip(ground.shapes, ground.homeless, strict=False)
+        for pod in shape.pods
+        if (homeless or pod.node in given) and not pod.daemon
+    ]
+    kept = given.union(pod.node or "" for pod in fixed)
+    return [node for node in nodes if node.name in kept], frozenset(pod.name for pod in fixed)
 
 
 def _once(*lists: Iterable[Note]) -> tuple[Note, ...]:
@@ -200,6 +205,8 @@ def _assumed(setting: Setting, pools: Pools) -> Iterator[Note]:
         yield make_note("audit.overhead")
     if any(node.spot for node in cluster.nodes):
         yield make_note("audit.spot")
+    if sizing.arch is None and len({node.machine.arch for node in cluster.nodes}) > 1:
+        yield make_note("audit.same-arch")
     if any(offer.gpus for offer in setting.offers.values()):
         yield make_note("audit.same-cards")
     if groups := pools.named_groups():

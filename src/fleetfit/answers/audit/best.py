@@ -31,7 +31,7 @@ class Setting(NamedTuple):
     catalog: Catalog
     options: Sequence[Option]
     kept: Sequence[Node]  # they are in every fleet
-    fixed: frozenset[str]  # the pods that no type would hold, which stay where they are
+    fixed: frozenset[str]  # the pods that stay on those, or wait for a node that no type can be
     sizing: Options
     limits: Limits
     operation: Operation

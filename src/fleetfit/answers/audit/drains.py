@@ -97,14 +97,17 @@ class Drains:
                 left = left[places[left] < 0]
         homes = np.where(places >= 0, scene.nodes[places], -1)
         if not len(left):
-            carded = pods[ground.with_cards[pods]]
-            left = carded[
-                ground.card[rows[homes[carded]]] != ground.card[rows[scene.homes[carded]]]
-            ]
+            left = pods[self._misplaced(pods, rows[scene.homes[pods]], rows[homes[pods]])]
         if self.survive and not len(left):
             left = self._lost(scene, ground.zone[rows[scene.nodes]], places, order)
         self.work += replay.work
         return Outcome(homes, left)
+
+    def _misplaced(self, pods: Ints, old: Ints, new: Ints) -> Flags:
+        """The scheduler does not mind another card or architecture, but the pod may."""
+        ground = self.ground
+        other_card = ground.with_cards[pods] & (ground.card[old] != ground.card[new])
+        return np.asarray(other_card | ~ground.runs_on[ground.shape[pods], ground.arch[new]])
 
     def _fill(self, replay: Replay, pods: Ints) -> Ints:
         if not len(pods):

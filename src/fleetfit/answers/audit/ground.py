@@ -15,6 +15,7 @@ from fleetfit.answers.audit.shapes import Shape, daemons_of
 from fleetfit.answers.replay import TAKES, Host, Pods
 from fleetfit.explain import because
 from fleetfit.market.overhead import Usable, usable
+from fleetfit.match.labels import rules_on
 from fleetfit.match.platforms import inferred
 from fleetfit.match.sizing import need_of
 from fleetfit.model.cluster import Cluster
@@ -23,6 +24,7 @@ from fleetfit.model.need import Unit
 from fleetfit.model.notes import Reason
 from fleetfit.model.omissions import rules_not_kept
 from fleetfit.model.options import Options
+from fleetfit.model.selectors import ARCH
 from fleetfit.model.workload import Workload
 from fleetfit.solver.kernel.arrays import int_zeros
 from fleetfit.solver.problem import Flags, Ints
@@ -75,6 +77,8 @@ class Ground:
         zones = [*(node.zone for node in cluster.nodes), *(zone for _, zone in self.options)]
         self.zone = _numbered(zones)
         self.card = _numbered([(offer and cards_of(offer)) or None for offer in sold])
+        self.arch = _numbered([left.machine.arch for left in self.left])
+        self.runs_on = self._arches(sizing)  # shape x architecture
         # The CPUs of a row that is spot, and of one that is not x86: steps add to neither sum.
         self.unusual: Ints = np.array(
             [(m.spot, m.arch != X86) if m else (0, 0) for m in sold], np.int64
@@ -97,6 +101,14 @@ class Ground:
         free.removable = self.price > 0
         free.removable[: self.existing] &= [not node.control_plane for node in self.cluster.nodes]
         return free
+
+    def _arches(self, sizing: Options) -> Flags:
+        """An image is known to run where it does now, and wherever its pod's rules name."""
+        known = np.zeros((len(self.tables.units), self.arch.max() + 1), dtype=bool)
+        placed = self.homes >= 0
+        known[self.shape[placed], self.arch[self.homes[placed]]] = True
+        known[[any(rules_on(unit.need, ARCH)) for unit in self.tables.units]] = True
+        return known | (sizing.arch == "any")
 
     def _memberships(self) -> None:
         """For each pod and each group that it is in, the pod and the group."""

@@ -132,5 +132,6 @@ def _amounts(
 def as_sold(node: Node, offer: Machine | None) -> Machine:
     """A node's type with the devices that the node shows, or the node itself if it has no price."""
     if offer is None:
-        return node.machine
+        cpus, memory = node.machine.cpu_millis or 1, node.machine.memory_bytes or 1
+        return replace(node.machine, cpu_millis=cpus, memory_bytes=memory)
     return replace(offer, devices=node.machine.devices, zones=node.machine.zones)

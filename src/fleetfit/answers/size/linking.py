@@ -29,6 +29,7 @@ def links(workloads: Sequence[Workload], measured: Collection[str]) -> dict[str,
         names = [workload.past.process] if workload.past else []
         names += f"{workload.hint(QUALIFIER)}/{own}", workload.name
         names += [own] * (namesakes[own] == 1)
+        names += [f"{workload.hint(QUALIFIER)}/{workload.owner}"] * bool(workload.owner)
         if name := next((name for name in names if name in measured), None):
             found[workload.name] = name
     free = defaultdict(list)
