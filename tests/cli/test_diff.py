@@ -77,6 +77,12 @@ def test_a_change_that_leaves_needs_alone_costs_exactly_nothing(diff, head, coun
     assert (answer["cost_change_per_month"], answer["machines"]) == (0, [])
 
 
+def test_a_larger_volume_is_a_cost_though_compute_stays(diff):
+    db = "{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, spec: {storage: {size: %dGi}}}"
+    out = " ".join(diff(db % 20, db % 90).out.split())
+    assert "Volumes: +$5.60 a month" in out and "No change in cost" not in out
+
+
 def test_a_rule_is_a_change_too(diff):
     head = app() + "      nodeSelector: {kubernetes.io/arch: arm64}\n      tolerations: [{key: a}]"
     assert diff(app(), head).out.startswith("adservice: now arm64, now tolerates a\n")

@@ -86,14 +86,17 @@ def _cost(found: Diff) -> Iterator[str]:
     if found.base_nanos is None:
         yield f"No fleet held the base. The head costs {monthly(now)} a month."
         return
-    yield cost_line(found.base_nanos, now, complete=found.complete)
+    others = {part: more for part, more in _beyond_compute(found).items() if more}
+    if others and not found.cost_change_nanos:
+        yield f"Compute stays at {monthly(now)} a month."
+    else:
+        yield cost_line(found.base_nanos, now, complete=found.complete)
     if not found.cost_change_nanos and (taken := found.capacity_change_nanos):
         verb = "takes up" if taken > 0 else "frees"
         yield f"The change {verb} capacity worth {monthly(abs(taken))} a month."
-    for part, more in _beyond_compute(found).items():
-        if more:
-            name = part.replace("_", " ").capitalize()
-            yield f"{name}: {'+' * (more > 0)}{money(more)} a month."
+    for part, more in others.items():
+        name = part.replace("_", " ").capitalize()
+        yield f"{name}: {'+' * (more > 0)}{money(more)} a month."
 
 
 def _beyond_compute(found: Diff) -> dict[str, int | None]:

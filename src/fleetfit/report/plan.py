@@ -135,7 +135,7 @@ def _headline(report: PlanReport) -> Iterator[str]:
             f"it all fits on {owned:,} of your own nodes" if owned else "there is no copy to place"
         )
         whole = f"Nothing to rent, so the cost is $0.00: {why}."
-        yield answer.headline(whole, "$0.00, with nothing to rent for the rest", fleet.warnings)
+        yield answer.headline(whole, "$0.00, as what is counted needs no rental", fleet.warnings)
     else:
         place = figures.place_name(example.provider, example.region)
         what = plural(sum(load.count for load in fleet.machines) - owned, "machine")
