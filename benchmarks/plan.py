@@ -3,7 +3,8 @@
     python -m benchmarks.plan [--traces FOLDER] [--seeds 5] [--cpsat-python PYTHON] [WORKLOAD...]
 
 Without --traces, the generated workloads run on the built-in catalog. The folder holds
-aws-us-east-1.csv, openb_pod_list_default.csv.gz and vmp-instances.json.gz: see docs/benchmarks.md.
+aws-us-east-1.csv, openb_pod_list_default.csv.gz and vmp-instances.json.gz.
+See docs/internals/benchmarks.md.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m benchmarks.schedule --data FOLDER [--stretch 2] [--only real|large|small]
 
-FOLDER holds usage/, workflows/ and traces/: see docs/benchmarks.md.
+FOLDER holds usage/, workflows/ and traces/: see docs/internals/benchmarks.md.
 """
 
 import argparse

@@ -2,7 +2,7 @@
 
 python -m benchmarks.size --data FOLDER [--only tasks|services|prometheus]
 
-FOLDER holds usage/: see docs/benchmarks.md. Prometheus needs root, and 3 GB of disk.
+FOLDER holds usage/: see docs/internals/benchmarks.md. Prometheus needs root, and 3 GB of disk.
 """
 
 import argparse

@@ -15,7 +15,7 @@ import pytest
 import fleetfit
 
 ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
 RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
 
 
@@ -59,12 +59,12 @@ def test_the_readme_shows_the_real_output_and_lists_every_page(cli):
     shown = blocks(PAGES[0], "text")[0].removesuffix("  ...\n")
     assert cli("plan", ROOT / "examples" / "compose.yaml").out.startswith(shown)
     assert [
-        page.name for page in PAGES[1:] if f"docs/{page.name}" not in PAGES[0].read_text()
+        page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()
     ] == []
 
 
 def test_every_public_name_exists_and_is_in_the_manual():
-    manual = (ROOT / "docs" / "library.md").read_text()
+    manual = (ROOT / "docs" / "reference" / "library.md").read_text()
     for name in fleetfit.__all__:
         assert callable(getattr(fleetfit, name))
         assert re.search(rf"`{name}[`(]", manual), name

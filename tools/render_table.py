@@ -1,4 +1,4 @@
-"""Rewrite the table of docs/render.md from what each target declares."""
+"""Rewrite the table of docs/reference/render.md from what each target declares."""
 
 from collections import defaultdict
 from pathlib import Path
@@ -7,7 +7,7 @@ from textwrap import fill
 from fleetfit.systems import registry
 from fleetfit.systems.features import ESSENTIAL, Feature
 
-PAGE = Path(__file__).parents[1] / "docs" / "render.md"
+PAGE = Path(__file__).parents[1] / "docs" / "reference" / "render.md"
 START, END = "<!-- tools/render_table.py writes from here -->", "<!-- to here -->"
 
 

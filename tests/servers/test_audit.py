@@ -13,7 +13,7 @@ from tests.servers.auditing import Audited
 from tests.support import until
 from tests.systems.kubernetes.objects import listing
 
-MANUAL = Path(__file__).parents[2] / "docs" / "audit.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "audit.md"
 
 
 def test_the_steps_leave_no_pod_pending_and_bring_most_of_the_saving(rig):

@@ -17,7 +17,7 @@ from fleetfit.systems.slurm.accounting import COMMAND
 from tests.servers.metrics import MIB, prometheus
 from tests.support import samples, until
 
-MANUAL = Path(__file__).parents[2] / "docs" / "size.md"
+MANUAL = Path(__file__).parents[2] / "docs" / "reference" / "size.md"
 HOUR, DAY, GIB = 3600, 86400, 2**30
 
 

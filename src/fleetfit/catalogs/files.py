@@ -94,7 +94,8 @@ def _read_own(file: SourceFile) -> Catalog:
     if not machines.recognises(file) and not file.name.lower().endswith((".csv", ".tsv")):
         raise Invalid(
             "this is not a catalog; give a list of `machines`, a CSV with name, cpus, memory and "
-            "price, an Arvados configuration, or a published price list (see docs/catalogs.md)",
+            "price, an Arvados configuration, or a published price list"
+            " (see docs/reference/catalogs.md)",
             Source(file.name),
         )
     listed = machines.read_machines(file)

@@ -1,7 +1,7 @@
 """What the platform, reserves and daemons leave of a machine.
 
 The platforms' formulas are those of the providers' Karpenter integrations and node-size pages,
-which docs/catalogs.md lists.
+which docs/reference/catalogs.md lists.
 """
 
 from collections.abc import Callable, Iterable, Sequence

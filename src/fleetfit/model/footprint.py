@@ -37,7 +37,8 @@ ENGINES = {
 class Runtime(Struct, frozen=True):
     """What engines take beside weights and cache.
 
-    The first five are fitted to vLLM's start-up logs on H100 cards: see docs/benchmarks.md.
+    The first five are fitted to vLLM's start-up logs on H100 cards.
+    See docs/internals/benchmarks.md.
     """
 
     base_bytes: int = 520 * MIB  # the CUDA context, and buffers of no particular size

@@ -61,7 +61,7 @@ def test_the_schema_and_the_reader_refuse_alike(tmp_path, keys):
     ("section", "keys"), [("Workloads", KEYS), ("Machines", machine_keys.KEYS)]
 )
 def test_the_manual_lists_every_key_and_marks_those_that_are_not_flat(section, keys):
-    text = (ROOT / "docs/files.md").read_text().partition(f"\n## {section}\n")[2]
+    text = (ROOT / "docs/reference/files.md").read_text().partition(f"\n## {section}\n")[2]
     cells = re.findall(r"^\| (`.*?) \|", text.partition("\n#")[0], re.MULTILINE)
     listed = dict(re.findall(r"`(\w+)`(\*?)", " ".join(cells)))
     assert listed == {name: "" if key.flat else "*" for name, key in keys.items()}

@@ -1,6 +1,6 @@
 """What a node's free cards are worth to the expected work, in thousandths of a card.
 
-The three constants were chosen on two of Alibaba's 2023 GPU traces; see docs/place.md.
+The three constants were chosen on two of Alibaba's 2023 GPU traces; see docs/reference/place.md.
 """
 
 from collections import Counter

@@ -1,4 +1,4 @@
-"""The constants of the sizing rules. docs/size.md states the rules in words."""
+"""The constants of the sizing rules. docs/reference/size.md states the rules in words."""
 
 from msgspec import Struct
 
