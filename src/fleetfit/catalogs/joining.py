@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from fleetfit.catalogs import cache
 from fleetfit.catalogs.sources.gcp_hosts import ATTACHED
 from fleetfit.catalogs.sources.listing import NO_SPECIFICATION, Listing
-from fleetfit.explain import make_note
+from fleetfit.explain import make_note, note_of
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
@@ -37,11 +37,7 @@ def join(listings: Sequence[Listing]) -> Catalog:
             if not offer.spot and offer.name.lower() not in named
         )
     machines = _without_dear_spot(_merged(offers), left_out)
-    warnings = [
-        make_note("catalog.source-doubt", doubt=x.doubt)
-        for x in listings
-        if x.doubt and not repriced
-    ]
+    warnings = [note_of(listing.doubt) for listing in listings if listing.doubt and not repriced]
     if not machines and not left_out:
         machines = [machine for listing in listings for machine in listing.types]
         warnings += [make_note("catalog.unpriced", origin=source)] if machines else []

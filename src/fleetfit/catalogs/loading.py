@@ -16,9 +16,10 @@ from fleetfit.market.narrowing import matching, with_discounts, with_types, with
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid, NotConfigured
 from fleetfit.model.spelling import did_you_mean
-from fleetfit.model.units import quoted
+from fleetfit.model.units import abridged, quoted
 
 STALE_DAYS = 90
+_MOST_LISTED = 8
 
 
 def load_catalog(
@@ -81,14 +82,10 @@ def _from_files(
 
 
 def _not_listed(what: str, wanted: str, offered: set[str], source: str) -> NotConfigured:
-    listed = f"; it lists {_some(offered)}" if offered else f"; it names none, so drop --{what}"
+    some = abridged(sorted(offered), _MOST_LISTED)
+    listed = f"; it lists {some}" if offered else f"; it names none, so drop --{what}"
     hint = did_you_mean(wanted, offered) or listed
     return NotConfigured(f"{source} has no types for --{what} {quoted(wanted)}{hint}")
-
-
-def _some(names: set[str], most: int = 8) -> str:
-    more = f" and {len(names) - most} more" if len(names) > most else ""
-    return ", ".join(sorted(names)[:most]) + more
 
 
 def _from_cache(provider: str, region: str | None) -> Catalog:
@@ -104,7 +101,7 @@ def _from_cache(provider: str, region: str | None) -> Catalog:
                 catalogs.append(snapshot.to_catalog(prices, places, str(path)))
     if not catalogs:
         update = "fleetfit catalog update" + ("" if provider == ANY else f" {provider}")
-        has = f"; prices are stored for {_some(regions)}"
+        has = f"; prices are stored for {abridged(sorted(regions), _MOST_LISTED)}"
         hint = (len(regions) > 1 and did_you_mean(region or "", regions).rstrip("?")) or has
         raise NotConfigured(
             f"there are no prices for --region {quoted(region or '')}{hint}. "

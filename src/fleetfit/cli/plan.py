@@ -191,7 +191,8 @@ def _print_for_programs(report: PlanReport, to: str | None, as_json: bool) -> No
         assumptions += rendering.assumptions
         warnings += rendering.warnings
         warnings += (
-            make_note("render.left-out", x.workload, x.source, x=x) for x in rendering.losses
+            make_note("render.left-out", loss.workload, loss.source, loss=loss)
+            for loss in rendering.losses
         )
     if as_json:
         body = plan_object(report) | ({"configuration": text} if to else {})

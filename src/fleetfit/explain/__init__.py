@@ -22,6 +22,7 @@ from fleetfit.model.need import Need, Unit
 from fleetfit.model.notes import Note, Reason, Source
 from fleetfit.model.units import (
     GIB,
+    abridged,
     dollars,
     format_duration,
     format_millis,
@@ -32,6 +33,7 @@ from fleetfit.model.units import (
 from fleetfit.model.workload import Workload
 
 MOST_NAMED = 5  # names in a list, before the rest are only counted
+MOST_NODES = 10
 
 
 def because(code: str, /, **fields: Any) -> Reason:
@@ -93,9 +95,9 @@ def _need(need: Need) -> str:
     return ", ".join([*parts, *_requests(need.devices)])
 
 
-def _some(names: tuple[str, ...]) -> str:
-    more = f" and {len(names) - MOST_NAMED:,} more" if len(names) > MOST_NAMED else ""
-    return ", ".join(names[:MOST_NAMED]) + more
+def _nodes(names: tuple[str, ...]) -> str:
+    shown = names if len(names) <= MOST_NODES else (*names[:MOST_NODES], "...")
+    return f"{plural(len(names), 'node')} ({', '.join(shown)})"
 
 
 def _chain(names: tuple[str, ...]) -> str:
@@ -127,7 +129,9 @@ _FORMATS: dict[str, Callable[[Any], str]] = {
     "requests": lambda requests: " and ".join(_requests(requests)),
     "selector": selectors.in_words,
     "foreign": selectors.not_applied,
-    "some": _some,
+    "some": lambda names: abridged(names, MOST_NAMED),
+    "nodes": _nodes,
+    "node-names": lambda names: abridged(names, MOST_NODES),
     "chain": _chain,
     "list": _joined(", "),
     "or": _joined(" or "),

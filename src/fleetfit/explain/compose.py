@@ -16,18 +16,25 @@ WORDS = {
     "cpus-over-limit": "reserves more CPUs than its limit; the reservation is used",
     "memory-over-limit": "reserves more memory than its limit; the reservation is used",
     "unknown-key": "{key!r} is not a Compose key here, and is ignored{advice}",
-    "key-not-modelled": "{problem}",
+    "cpuset": "cpuset names CPUs by number, which is not checked; state cpus too",
+    "cpus-not-sized": "{key} is not sized; state cpus instead",
+    "model-runner": "its models run in Docker's model runner, whose needs are not sized",
+    "provider": "a provider runs it outside Docker, and what that needs is not sized",
     "must-share-host": (
         "{key} ties it to another container's machine, which a fleet does not keep to; "
         "`fleetfit pick --together` does"
     ),
-    "inactive-profiles": "{count:#service is/services are} off and not counted ({detail}){advice}",
-    "unset-variables": "{names} {verb} as empty; write $$ for a plain $",
+    "inactive-profiles": (
+        "{count:#service is/services are} off and not counted ({services}){advice}"
+    ),
+    "choose-profile": "; choose with --profile among {profiles}",
+    "unset-variable": "{names} is not set, and reads as empty; write $$ for a plain $",
+    "unset-variables": "{names} are not set, and read as empty; write $$ for a plain $",
     "shared-memory": (
         "{what} allows {size:size}, which counts as its memory when it is used, and {stated};"
         " to make room for it, use {change:set}"
     ),
-    "unknown-profile": "no service has the profile {name:quoted}{name2}",
+    "unknown-profile": "no service has the profile {name:quoted}{hint}",
     "routing-mesh": (
         "this looks like a Swarm stack, so its ports are taken to be on the routing mesh and "
         "its copies may share a machine; mode: host keeps them apart"

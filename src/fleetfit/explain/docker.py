@@ -10,10 +10,15 @@ WORDS = {
         "its disk became a quota, which overlay2 takes only on XFS with project quotas; "
         "--no-disk-quota leaves it out"
     ),
-    "nothing-listed": "no {detail} is listed, so nothing is taken to run",
+    "nothing-listed": "no {kind} is listed, so nothing is taken to run",
     "containers-outside-swarm": "containers that Swarm did not start are not counted",
-    "label-translated": "took the label {key} to be Swarm's {key2}",
-    "node-remark": "{names}: {remark}",
+    "label-translated": "took the label {key} to be Swarm's {swarm_key}",
+    "node-left-out": "{nodes:node-names}: left out as {state}",
+    "second-gpu-kind": "{nodes:node-names}: the second kind of GPU, {kind}, is not counted",
+    "no-gpu-label": (
+        "{nodes:node-names}: no label {label} names the GPU model, so work that asks for one "
+        "avoids it"
+    ),
     "waiting-tasks": "not counted: {waiting:#task} still waiting for room",
     "unsized-tasks": (
         "{unsized:#task} without a reservation of CPUs or of memory: what Swarm does not count "

@@ -7,4 +7,5 @@ WORDS = {
     "burstable": "--burstable",
     "type": "--type {name:shell}",
     "spot": "--spot",
+    "scale-max": " (--scale max plans for the most)",
 }

@@ -2,7 +2,7 @@
 
 WORDS = {
     "one-gpu": "says which GPU and not how many; assumed 1",
-    "skip-matches-nothing": "--skip {glob:quoted} matches no workload{glob2}",
+    "skip-matches-nothing": "--skip {glob:quoted} matches no workload{hint}",
     "set-matches-nothing": "--set {glob:quoted} matches no workload",
     "ignore-matches-nothing": "--ignore-constraint {glob:quoted} matches no selector{advice}",
     "gpu-flags-idle": "the --gpu-* flags change nothing: no workload asks for a GPU",

@@ -10,7 +10,15 @@ WORDS = {
         "this autoscaler is not applied: {target} was not read, has several roles, or has "
         "another autoscaler"
     ),
-    "node-remark": "{names}: {remark}",
+    "node-left-out": "{nodes:nodes}: left out as {state}",
+    "sliced-gpus": "{nodes:nodes}: each GPU is a time slice, and slices share a card's memory",
+    "no-gpu-label": (
+        "{nodes:nodes}: no label names the GPU model, so work that asks for one avoids it"
+    ),
+    "gpu-taint": (
+        "{nodes:nodes}: only work with a toleration passes the GPU taint here, though a cluster "
+        "with ExtendedResourceToleration gives one to every pod that requests a GPU"
+    ),
     "waiting-pods": "not counted: {waiting:#pod} still without a node",
     "no-pods-listed": "no pods are listed, so every node is taken as empty (`{save}` lists them)",
     "gpu-ids": "Kubernetes chooses a pod's GPUs itself; the ids here only count them",
@@ -95,16 +103,27 @@ WORDS = {
         "its pods share the devices of the claim {claim:quoted}, which is not modelled; each pod "
         "is given its own"
     ),
-    "autoscaled-count": "{remark}",
+    "autoscaled-count": (
+        "autoscales from {least:,} to {most:,} copies; counted {count:#copy/copies}{advice}"
+    ),
     "host-port-target": "each host port leads to the same port of the container",
-    "field-not-modelled": "{problem}",
+    "device-condition": "this condition on a device is not modelled",
     "misspelt-affinity": "Kubernetes does not read {key:quoted}; use {required}",
     "volume-affinity": "a volume's nodeAffinity is not modelled; its pods may be placed elsewhere",
     "resource-quota": "ResourceQuota is not checked; it may hold some pods back",
     "vertical-autoscaler": "a VerticalPodAutoscaler changes requests; those stated are used",
-    "unknown-kind": "{detail}",
+    "unknown-kind": (
+        "{kind:quoted} is not a kind that fleetfit reads; its pods are not counted{advice}"
+    ),
+    "kind-meant": " (did you mean {meant}?)",
+    "describe-kind": " ([[kinds]] in fleetfit.toml can describe it)",
+    "no-kind": "Kubernetes refuses an object without a `kind`; its pods are not counted",
+    "stray-kustomization": (
+        "a kustomization is built only from its folder; its pods are not counted"
+    ),
     "duplicate-object": "{subject} is also at {origin}; both count",
-    "injected-sidecar": "{injectors} injects a sidecar, which is not counted",
-    "annotation-not-modelled": "{key} is not modelled; {annotations}",
+    "injected-sidecar": "{injector} injects a sidecar, which is not counted",
+    "gpu-share-annotation": "{key} is not modelled; the share of a GPU is not counted",
+    "exclusive-topology": "{key} is not modelled; the groups may be placed together",
     "misplaced-key": "Kubernetes does not read {key:quoted} here; check its spelling and indent",
 }

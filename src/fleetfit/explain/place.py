@@ -25,4 +25,8 @@ WORDS = {
     ),
     "daemon-without-room": "no room on {count:#node} that it must run on",
     "other-cards": "names device {named:list}, and was given {given:list}; change its device_ids",
+    "too-many": (
+        "more than {most:,} copies fit, which is too many to list one by one; `fleetfit plan "
+        "--nodes` counts them instead"
+    ),
 }

@@ -39,4 +39,16 @@ WORDS = {
     "batch-quota": "AWS Batch limits each type apart, so the queues together may pass the quota",
     "batch-owned": "the pool counts on your own nodes too, which AWS Batch does not use",
     "batch-spot": "spot machines may be taken back; give each job definition a retry strategy",
+    "no-duration": (
+        "{name} has no duration; give one with the key `duration`, or as in {change:set}{advice}"
+    ),
+    "two-without-duration": (
+        "{name} has no duration, nor has 1 other; give one with the key `duration`, or as in --set "
+        "'*.duration=30m'{advice}"
+    ),
+    "no-durations": (
+        "{name} has no duration, nor have {others:,} others; give one with the key `duration`, or "
+        "as in --set '*.duration=30m'{advice}"
+    ),
+    "never-ends": ". A service never ends: `plan` prices it, and --skip leaves it out",
 }

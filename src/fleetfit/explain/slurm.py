@@ -4,14 +4,48 @@ WORDS = {
     "trying-again": "{problem}; trying again",
     "rest-of-line-ignored": "sbatch ignores what follows {words} here",
     "no-shebang": "sbatch refuses a script whose first line does not start with #!",
-    "directive-ignored": "{problem}",
+    "foreign-directive": "sbatch also obeys #PBS and #BSUB lines, which fleetfit does not read",
+    "late-directive": "sbatch ignores directives after the first command, on line {line}",
+    "malformed-directive": "sbatch ignores a directive that is indented or not in upper case",
     "option-without-value": "--{name} has no value, so it swallows the first word of line {line}",
     "any-partition": "work that names no partition may go on a node of any partition",
-    "node-remark": "{count:#node} ({listed}): {remark}",
+    "node-left-out": "{nodes:nodes}: left out as {state}",
+    "powered-down": "{nodes:nodes}: powered down, and counted since Slurm starts it on demand",
+    "unknown-gpu-type": (
+        "{nodes:nodes}: a GPU type that names no known card chooses the node, not among its cards"
+    ),
+    "gpu-use-unknown": (
+        "{nodes:nodes}: it is not said which GPUs are in use, so all were taken to be (`scontrol "
+        "-d show nodes` tells)"
+    ),
+    "gpu-shares-unnamed": (
+        "{nodes:nodes}: shares of unnamed GPUs are in use, so all were taken to be (`scontrol -d "
+        "show nodes` tells)"
+    ),
+    "gpu-use-counted": (
+        "{nodes:nodes}: it is said how many GPUs are in use but not which, so the first were taken "
+        "to be (`scontrol -d show nodes` tells)"
+    ),
     "from-variable": "took --{name} from the variable {file}, which beats the script",
     "all-memory": "asks for all of a node's memory: gave each copy a machine to itself",
     "exclusive": "--exclusive takes a whole node, whatever its size: sized on what it states",
-    "option-not-modelled": "{problem}",
+    "misspelt-option": (
+        "--{option} is no option of sbatch and plays no part in fit; did you mean --{meant}?"
+    ),
+    "site-option": (
+        "--{option} is no option of sbatch and plays no part in fit, so it was taken for a site's "
+        "own"
+    ),
+    "option-not-modelled": "--{option} bears on where the job fits, and is not modelled",
+    "whole-cores": (
+        "with --{option} each CPU may be a whole core, but a cloud's vCPU is often one thread"
+    ),
+    "exclusive-scope": (
+        "--exclusive={scope} is not modelled: the job was allowed to share its nodes"
+    ),
+    "partial-constraint": "counted (*) and negated (!) features in --constraint are not modelled",
+    "hosts-in-file": "--{option} names a file, which is not read",
+    "partial-nodelist": "--nodelist names only some of the job's nodes, which is not modelled",
     "gpus-per-task": (
         "sbatch refuses --gpus-per-task without --ntasks or --gpus; sized as one task a node"
     ),

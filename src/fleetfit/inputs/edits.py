@@ -94,7 +94,7 @@ def _skip(workloads: Workloads, globs: Sequence[str]) -> Workloads:
         matched.update(matching(workloads, glob))
         if not matched:
             warnings.append(
-                make_note("input.skip-matches-nothing", glob=glob, glob2=did_you_mean(glob, names))
+                make_note("input.skip-matches-nothing", glob=glob, hint=did_you_mean(glob, names))
             )
         skipped |= matched
     return Workloads(

@@ -1,4 +1,4 @@
-"""The flags that narrow a catalog or change its prices."""
+"""Narrowing a catalog to some types, and changing its prices."""
 
 import re
 from collections.abc import Collection, Iterable
@@ -8,7 +8,7 @@ from math import ceil
 
 from msgspec.structs import replace
 
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note, say
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.devices import GPU
 from fleetfit.model.errors import Invalid, NotConfigured
@@ -25,23 +25,23 @@ def matching(glob: str, names: Iterable[str]) -> set[str]:
 
 
 def with_types(catalog: Catalog, types: Collection[str], exclude: Collection[str]) -> Catalog:
-    """Keep what any `--type` matches, less what any `--exclude` matches."""
+    """Keep the types that a glob of `types` matches, less those that one of `exclude` does."""
     if not types and not exclude:
         return catalog
     names = {machine.name for machine in catalog.machines}
     wanted = {glob: matching(glob, names) for glob in _each(types, names)}
     unwanted = {glob: matching(glob, names) for glob in _each(exclude, names)}
     misses = [
-        _miss(flag, glob, names)
-        for flag, found in (("--type", wanted), ("--exclude", unwanted))
+        _miss(code, glob, names)
+        for code, found in (("catalog.no-such-type", wanted), ("catalog.none-to-exclude", unwanted))
         for glob in found
         if not found[glob]
     ]
     kept = (set().union(*wanted.values()) if types else names).difference(*unwanted.values())
     if not kept:
         nothing_wanted = types and not any(wanted.values())
-        cause = misses[0].message if nothing_wanted else "--exclude leaves no type"
-        raise NotConfigured(f"the catalog is empty: {cause}")
+        cause = misses[0].reason if nothing_wanted else because("catalog.all-excluded")
+        raise NotConfigured(say(because("catalog.empty", cause=cause)))
     machines = tuple(machine for machine in catalog.machines if machine.name in kept)
     usual = {machine.name for machine in machines if not _is_unusual(machine)}
     asked_for = catalog.asked_for.union(*(hits for hits in wanted.values() if not hits & usual))
@@ -67,13 +67,13 @@ def _each(globs: Iterable[str], names: set[str]) -> list[str]:
     ]
 
 
-def _miss(flag: str, glob: str, names: set[str]) -> Note:
+def _miss(code: str, glob: str, names: set[str]) -> Note:
     families = {name.split(".")[0] + ".*" for name in names} if glob.endswith(".*") else names
     wider = (
         f"; did you mean {quoted(g)}?" for g in (f"{glob}.*", f"{glob}*") if matching(g, names)
     )
-    hint = next(wider, did_you_mean(glob, families)) or "; `fleetfit catalog list` shows the names"
-    return make_note("catalog.no-such-type", flag=flag, glob=glob, hint=hint)
+    hint = next(wider, did_you_mean(glob, families)) or because("catalog.see-list")
+    return make_note(code, glob=glob, hint=hint)
 
 
 def _is_unusual(machine: Machine) -> bool:
@@ -104,7 +104,7 @@ def with_discounts(catalog: Catalog, discounts: Collection[str]) -> Catalog:
                 )
             )
         else:
-            warnings.append(_miss("--discount", glob, names))
+            warnings.append(_miss("catalog.none-to-discount", glob, names))
     machines = tuple(
         replace(machine, price_nanos=ceil(machine.price_nanos * factors[machine.name]))
         if machine.name in factors and machine.price_nanos and not machine.spot
@@ -123,8 +123,5 @@ def _parse_discount(text: str) -> tuple[str, Fraction]:
     except Invalid:
         percent = None
     if not glob.strip() or percent is None or not 0 <= percent <= 100:
-        raise Invalid(
-            f"--discount {quoted(text)} is not GLOB=PERCENT, with a percentage from 0 to 100; "
-            "write it like 'm7i.*=28'"
-        )
+        raise Invalid(say(because("catalog.bad-discount", text=text)))
     return glob.strip(), percent

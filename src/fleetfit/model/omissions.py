@@ -20,6 +20,8 @@ _NOT_COUNTED = frozenset(
         "audit.unlisted-node",
         "audit.unpriced-node",
         "audit.untyped-node",
+        "kubernetes.no-kind",
+        "kubernetes.stray-kustomization",
         "kubernetes.unknown-kind",
     )
 )
@@ -42,9 +44,10 @@ _RULES_NOT_KEPT = frozenset(
         "ecs.constraint-not-modelled",
         "ecs.resource-not-counted",
         "kubernetes.amount-not-modelled",
-        "kubernetes.annotation-not-modelled",
         "kubernetes.anti-affinity-topology",
-        "kubernetes.field-not-modelled",
+        "kubernetes.device-condition",
+        "kubernetes.exclusive-topology",
+        "kubernetes.gpu-share-annotation",
         "kubernetes.shared-device-claim",
         "kubernetes.volume-affinity",
         "nomad.constraint-not-checked",

@@ -4,6 +4,7 @@ Needs round up and capacities round down, so rounding never makes something fit.
 """
 
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 from fractions import Fraction
 from math import ceil, floor
@@ -174,6 +175,12 @@ def exact_size(size: int) -> str:
 def dollars(nanos: int | Fraction) -> float:
     """Money as a JSON number."""
     return float(nanos / NANOS)
+
+
+def abridged(names: Sequence[str], most: int) -> str:
+    """`a, b, c and 40 more`."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(names[:most]) + more
 
 
 def plural(count: int, noun: str, nouns: str | None = None) -> str:

@@ -1,12 +1,21 @@
 """Gathering what a reader or a render target has to own up to."""
 
+from collections.abc import Mapping, Sequence
 from copy import copy
 from typing import Any, Self
 
 from fleetfit.explain import make_note
-from fleetfit.model.notes import Note
+from fleetfit.model.notes import Note, Reason
 from fleetfit.model.workload import Workload
 from fleetfit.text.documents import Node
+
+
+def node_notes(nodes_by_reason: Mapping[Reason, Sequence[str]]) -> tuple[Note, ...]:
+    """Return one note for each reason, with the nodes that it is about in the field `nodes`."""
+    return tuple(
+        make_note(reason.code, nodes=tuple(nodes), **dict(reason.fields))
+        for reason, nodes in nodes_by_reason.items()
+    )
 
 
 class Notes:

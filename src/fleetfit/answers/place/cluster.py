@@ -25,6 +25,7 @@ from fleetfit.answers.place.bindings import (
 )
 from fleetfit.answers.place.pools import Pools, largest_request
 from fleetfit.answers.place.usability import Floats, Usability
+from fleetfit.explain import because, say
 from fleetfit.match.devices import Grant
 from fleetfit.match.room import Room
 from fleetfit.match.topology import Domains, hard_rules, is_ruled
@@ -219,8 +220,7 @@ def bind_in_order(cluster: Cluster, units: Sequence[Unit], order: Iterable[int])
             types[key] = chosen
         bindings[position] = _bind(cluster, unit, types.get(key))
         if (placed := placed + bound_copies(bindings[position])) > MAX_PLACED:
-            message = f"more than {MAX_PLACED:,} copies fit, which is too many to list one by one"
-            raise Invalid(f"{message}; `fleetfit plan --nodes` counts them instead")
+            raise Invalid(say(because("place.too-many", most=MAX_PLACED)))
     waiting = [position for position in order if hard_rules(units[position])]
     while waiting:  # as for a scheduler, later copies may have made a place for these
         before = sum(len(bindings[position]) for position in waiting)

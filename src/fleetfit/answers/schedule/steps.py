@@ -6,12 +6,11 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from fleetfit.answers.schedule.params import MAX_TASKS
-from fleetfit.explain import set_flag
+from fleetfit.explain import because, say
 from fleetfit.match.sizing import Sized
 from fleetfit.model.errors import Invalid
 from fleetfit.model.need import Unit
 from fleetfit.model.order import in_order, without
-from fleetfit.model.units import plural
 from fleetfit.model.workload import Workload
 
 
@@ -73,15 +72,15 @@ def steps_of(sized: Sized) -> list[Step]:
 def _check(workloads: Sequence[Workload]) -> None:
     if lacking := [workload for workload in workloads if seconds_of(workload) is None]:
         first, *others = lacking
-        also = f", nor {'has' if len(others) == 1 else 'have'} {plural(len(others), 'other')}"
-        flag = "--set '*.duration=30m'" if others else set_flag(first.name, "duration", "30m")
-        message = (
-            f"{first.name} has no duration{also if others else ''}; "
-            f"give one with the key `duration`, or as in {flag}"
+        codes = "schedule.no-duration", "schedule.two-without-duration", "schedule.no-durations"
+        reason = because(
+            codes[min(len(others), 2)],
+            name=first.name,
+            others=len(others),
+            change=(first.name, "duration", "30m"),
+            advice=because("schedule.never-ends") if first.kind == "service" else "",
         )
-        if first.kind == "service":
-            message += ". A service never ends: `plan` prices it, and --skip leaves it out"
-        raise Invalid(message, first.source)
+        raise Invalid(say(reason), first.source)
     if (total := sum(w.total or w.count or 0 for w in workloads)) > MAX_TASKS:
         raise Invalid(f"{total:,} tasks are over the limit of {MAX_TASKS:,} for one schedule")
 

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from fleetfit.catalogs.sources.hardware import Cards, with_cards
 from fleetfit.catalogs.sources.listing import Listing
+from fleetfit.explain import because
 from fleetfit.model.machine import Machine
 from fleetfit.model.units import GIB, WHOLE
 
@@ -41,10 +42,6 @@ _N1_LIMITS = {
     "P100": {1: (16, 104), 2: (32, 208), 4: (64, 208)},  # four allow more in most zones
     "V100": {1: (12, 78), 2: (24, 156), 4: (48, 312), 8: (96, 624)},
 }
-_DOUBT = (
-    "SkyPilot's Google Cloud prices can be far off for A2, A3 and shared-core types; "
-    "`fleetfit catalog update gcp` corrects them"
-)
 
 
 class Extra(NamedTuple):
@@ -93,7 +90,7 @@ def attach(listing: Listing, extras: list[Extra]) -> None:
                 if _takes(host, extra.cards)
             )
     listing.left_out["for GPU machines whose cards have no price"] += len(bare)
-    listing.doubt = _DOUBT
+    listing.doubt = because("catalog.skypilot-gcp")
 
 
 def _built_in_count(name: str) -> int | None:

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import Machine
+from fleetfit.model.notes import Reason
 from fleetfit.model.units import MAX_PRICE_NANOS, NANOS, parse_number, quoted, within
 
 NO_PRICE = "with no usable price"
@@ -33,7 +34,7 @@ class Listing:
     prices: list[Price] = field(default_factory=list)  # priced only
     zones: list[tuple[str, str, str]] = field(default_factory=list)  # type, region, zone
     left_out: Counter[str] = field(default_factory=Counter)  # rows, by reason
-    doubt: str | None = None  # what is known to be wrong with its own prices
+    doubt: Reason | None = None  # what is known to be wrong with its own prices
     assumption: str | None = None
 
     def add_prices(

@@ -20,11 +20,11 @@ from fleetfit.systems.reader import split_command
 from fleetfit.text.documents import Node
 
 _NOT_SIZED = {
-    "cpuset": "cpuset names CPUs by number, which is not checked; state cpus too",
-    "cpu_count": "cpu_count is not sized; state cpus instead",
-    "cpu_quota": "cpu_quota is not sized; state cpus instead",
-    "models": "its models run in Docker's model runner, whose needs are not sized",
-    "provider": "a provider runs it outside Docker, and what that needs is not sized",
+    "cpuset": "compose.cpuset",
+    "cpu_count": "compose.cpus-not-sized",
+    "cpu_quota": "compose.cpus-not-sized",
+    "models": "compose.model-runner",
+    "provider": "compose.provider",
 }
 
 _CONSTRAINT = re.compile(r"([\w./-]+) *(==|!=) *(\S.*)")
@@ -95,9 +95,9 @@ def _warn_of_unknown_keys(node: Node, known: Collection[str], notes: Notes) -> N
 
 
 def _warn_of_what_is_not_modelled(service: Node, notes: Notes) -> None:
-    for key, message in _NOT_SIZED.items():
+    for key, code in _NOT_SIZED.items():
         if service[key].value:
-            notes.warn(service[key], "compose.key-not-modelled", problem=message)
+            notes.warn(service[key], code, key=key)
     shared = [service[key] for key in ("network_mode", "pid", "ipc")]
     ties = [node for node in shared if (node.text() or "").startswith(("service:", "container:"))]
     for node in ties or [node for node in [service["volumes_from"]] if node.value]:

@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Source
 from fleetfit.model.spelling import did_you_mean
+from fleetfit.model.units import abridged
 from fleetfit.model.workload import Workloads
 from fleetfit.systems.compose.ports import MAX_HOST_PORTS, is_swarm_stack
 from fleetfit.systems.compose.project import Loader, Project
@@ -77,23 +78,18 @@ def rivals(files: Sequence[SourceFile]) -> Iterator[tuple[SourceFile, list[str]]
             yield first, list(_services(first))
 
 
-def _some(names: Sequence[str]) -> str:
-    more = len(names) - _MOST_LISTED
-    return ", ".join(names[:_MOST_LISTED]) + (f" and {more:,} more" if more > 0 else "")
-
-
 def _switched_off(services: list[Node]) -> Iterator[Note]:
     if services:
         profiles = dict.fromkeys(
             p for service in services for p in service["profiles"].texts() if p
         )
-        advice = f"; choose with --profile among {_some(list(profiles))}" if profiles else ""
+        among = because("compose.choose-profile", profiles=abridged([*profiles], _MOST_LISTED))
         yield make_note(
             "compose.inactive-profiles",
             source=services[0].source,
             count=len(services),
-            detail=_some([service.key for service in services]),
-            advice=advice,
+            services=abridged([service.key for service in services], _MOST_LISTED),
+            advice=among if profiles else "",
         )
 
 
@@ -102,10 +98,8 @@ def _unset(variables: dict[str, Source]) -> Iterator[Note]:
     for name, source in variables.items():
         by_file[source.file].append(name)
     for names in by_file.values():
-        verb = "is not set, and reads" if len(names) == 1 else "are not set, and read"
-        yield make_note(
-            "compose.unset-variables", source=variables[names[0]], names=_some(names), verb=verb
-        )
+        code = "compose.unset-variable" if len(names) == 1 else "compose.unset-variables"
+        yield make_note(code, source=variables[names[0]], names=abridged(names, _MOST_LISTED))
 
 
 def _unknown_profiles(project: Project, options: ReadOptions, file: SourceFile) -> Iterator[Note]:
@@ -116,7 +110,7 @@ def _unknown_profiles(project: Project, options: ReadOptions, file: SourceFile) 
                 "compose.unknown-profile",
                 source=Source(file.name),
                 name=name,
-                name2=did_you_mean(name, known),
+                hint=did_you_mean(name, known),
             )
 
 

@@ -66,7 +66,7 @@ def read(file: SourceFile, options: ReadOptions, *, empty: bool) -> Inventory:
         raise Invalid(message, Source(file.name))
     if empty or (tasks if nodes else containers):
         return found
-    idle = make_note("docker.nothing-listed", detail="task" if nodes else "container")
+    idle = make_note("docker.nothing-listed", kind="task" if nodes else "container")
     return replace(found, assumptions=(*found.assumptions, idle))
 
 

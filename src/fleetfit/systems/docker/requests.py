@@ -168,7 +168,7 @@ def constraints(workload: Workload, notes: RenderNotes) -> list[str]:
         for rule in selector.terms[0]:
             key = _key(rule)
             if key == f"node.labels.{rule.key}":
-                notes.assume(workload, "docker.label-translated", key=rule.key, key2=key)
+                notes.assume(workload, "docker.label-translated", key=rule.key, swarm_key=key)
             written += (f"{key}{'==' if rule.operator == 'In' else '!='}{v}" for v in rule.values)
     return written
 

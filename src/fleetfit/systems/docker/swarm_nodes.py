@@ -3,16 +3,16 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note
 from fleetfit.model.machine import Inventory, Machine
 from fleetfit.model.selectors import GPU_PRODUCT, HOSTNAME
 from fleetfit.model.workload import HostPort
 from fleetfit.systems.docker.records import SwarmNode, Task
 from fleetfit.systems.docker.requests import NANOS_PER_MILLI, SYSTEM, generic_devices, node_arch
+from fleetfit.systems.notes import node_notes
 
 _HOLDING = ("assigned", "accepted", "preparing", "ready", "starting", "running")
 _WAITING = ("new", "allocated", "pending")
-_MOST_NAMED = 10
 
 
 def swarm_inventory(nodes: Sequence[SwarmNode], tasks: Sequence[Task], source: str) -> Inventory:
@@ -26,32 +26,23 @@ def swarm_inventory(nodes: Sequence[SwarmNode], tasks: Sequence[Task], source: s
     machines, remarks = [], defaultdict(list)
     for node in nodes:
         name = node.description.hostname or node.id
-        if reason := _why_unusable(node):
-            remarks[f"left out as {reason}"].append(name)
+        if state := _why_unusable(node):
+            remarks[because("docker.node-left-out", state=state)].append(name)
             continue
         name = f"{name}-{node.id[:12]}" if namesakes[name] > 1 else name
         machine, other_kinds = _machine(name, node, tenants[node.id])
         machines.append(machine)
         for kind in other_kinds:
-            remarks[f"the second kind of GPU, {kind}, is not counted"].append(name)
+            remarks[because("docker.second-gpu-kind", kind=kind)].append(name)
         if machine.gpus and GPU_PRODUCT not in node.spec.labels:
-            remark = f"no label {GPU_PRODUCT} names the GPU model, so work that asks for one"
-            remarks[f"{remark} avoids it"].append(name)
-    warnings = [
-        make_note("docker.node-remark", names=_some(names), remark=remark)
-        for remark, names in remarks.items()
-    ]
+            remarks[because("docker.no-gpu-label", label=GPU_PRODUCT)].append(name)
+    warnings = list(node_notes(remarks))
     if waiting := sum(t.status.state in _WAITING and t.desired_state != "remove" for t in tasks):
         warnings.append(make_note("docker.waiting-tasks", waiting=waiting))
     reservations = [task.spec.resources.reservations for task in running]
     unsized = sum(not (each.nano_cpus and each.memory_bytes) for each in reservations)
     assumptions = (make_note("docker.unsized-tasks", unsized=unsized),) if unsized else ()
     return Inventory(tuple(machines), source, assumptions, tuple(warnings))
-
-
-def _some(names: list[str]) -> str:
-    more = len(names) - _MOST_NAMED
-    return ", ".join(names[:_MOST_NAMED]) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _why_unusable(node: SwarmNode) -> str | None:

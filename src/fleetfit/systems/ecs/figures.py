@@ -95,14 +95,14 @@ def _gpus(container: Node, notes: TaskNotes) -> Iterator[DeviceRequest]:
 def _check_keys(node: Node, figures: tuple[str, ...], notes: TaskNotes) -> None:
     """A misspelt or misplaced figure would otherwise be dropped without a word."""
     for key, value in node.mapping().items():
-        if problem := key not in figures and value and _misspelling(key[:50], figures):
-            notes.warn(value, "ecs.misspelt-key", key=key, problem=problem)
+        if meant := key not in figures and value and _key_meant(key[:50], figures):
+            notes.warn(value, "ecs.misspelt-key", key=key, meant=meant)
         elif is_placeholder(key):
             notes.warn(value, "ecs.placeholder-settings")
 
 
 @lru_cache(maxsize=256)
-def _misspelling(key: str, figures: tuple[str, ...]) -> str | None:
+def _key_meant(key: str, figures: tuple[str, ...]) -> str | None:
     meant = {name.lower(): name for name in (*_OF_TASK, *_OF_CONTAINER)}
     meant |= {"gpu": "resourceRequirements"}
     close = closest(key, meant, 0.8)
@@ -110,7 +110,7 @@ def _misspelling(key: str, figures: tuple[str, ...]) -> str | None:
         return None
     name = meant[close]
     owner = "" if name in figures else "a container's " if figures is _OF_TASK else "the task's "
-    return f"is not known here, and is ignored; did you mean {owner}{name}?"
+    return owner + name
 
 
 def _parse_units(text: str) -> int:

@@ -167,7 +167,7 @@ def _fargate_size(workload: Workload, notes: RenderNotes) -> tuple[int, int]:
         )
     if not (millis and memory):
         missing = " or ".join(k for k, v in (("CPUs", millis), ("memory", memory)) if not v)
-        notes.assume(workload, "ecs.fargate-size", missing=missing, size=size[0], size2=size[1])
+        notes.assume(workload, "ecs.fargate-size", missing=missing, units=size[0], mib=size[1])
     return size
 
 

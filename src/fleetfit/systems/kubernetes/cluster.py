@@ -7,11 +7,11 @@ from functools import lru_cache
 
 from msgspec import Struct, field
 
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note
 from fleetfit.model.devices import GPU, Device, DeviceGroup, device_group, split_name
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import X86, Inventory, Machine, parse_arch
-from fleetfit.model.notes import Note, Source
+from fleetfit.model.notes import Note, Reason, Source
 from fleetfit.model.selectors import (
     ARCH,
     GKE_ACCELERATOR,
@@ -24,7 +24,7 @@ from fleetfit.model.selectors import (
     Taint,
 )
 from fleetfit.model.topology import HUGE_PAGES
-from fleetfit.model.units import MAX_DEVICES, MIB, WHOLE, plural, quoted
+from fleetfit.model.units import MAX_DEVICES, MIB, WHOLE, quoted
 from fleetfit.systems.kubernetes import apart
 from fleetfit.systems.kubernetes.exports import has_ended
 from fleetfit.systems.kubernetes.folding import PASSING_LABELS, as_scheduled
@@ -42,7 +42,7 @@ from fleetfit.systems.kubernetes.quantities import (
     resource_name,
     whole,
 )
-from fleetfit.systems.notes import Notes
+from fleetfit.systems.notes import Notes, node_notes
 from fleetfit.text.documents import Node
 
 SAVE = "kubectl get nodes,pods -A -o json"
@@ -90,27 +90,19 @@ def inventory(
     warned = defaultdict(list)
     for node in nodes:
         with naming(node):
-            if reason := why_unusable(node):
-                warned[f"left out as {reason}"].append(node.name)
+            if state := why_unusable(node):
+                warned[because("kubernetes.node-left-out", state=state)].append(node.name)
                 continue
             if node.name in machines:
                 raise node.node.error("it is listed twice")
             machines[node.name] = machine = _machine(node, running.tenants[node.name])
-        for remark in gpu_caveats(machine):
-            warned[remark].append(node.name)
-    warnings = [
-        make_note("kubernetes.node-remark", names=_listed(names), remark=remark)
-        for remark, names in warned.items()
-    ]
+        for caveat in _gpu_caveats(machine):
+            warned[caveat].append(node.name)
+    warnings = list(node_notes(warned))
     if running.waiting:
         warnings.append(make_note("kubernetes.waiting-pods", waiting=running.waiting))
     assumptions = _assumptions(machines.values(), running, pods_expected=not (empty or live))
     return Inventory(tuple(machines.values()), source, tuple(assumptions), tuple(warnings))
-
-
-def _listed(names: list[str]) -> str:
-    shown = names if len(names) <= 10 else [*names[:10], "..."]
-    return f"{plural(len(names), 'node')} ({', '.join(shown)})"
 
 
 def _assumptions(
@@ -256,18 +248,15 @@ def devices_of(
         yield device_group(name, instances, memory_bytes=memory or None)
 
 
-def gpu_caveats(node: Machine) -> Iterator[str]:
+def _gpu_caveats(node: Machine) -> Iterator[Reason]:
     """Where what the node says of its GPUs may mislead."""
     labels = dict(node.labels)
     if node.gpus and _shares_gpus(labels):
-        yield "each GPU is a time slice, and slices share a card's memory"
+        yield because("kubernetes.sliced-gpus")
     if any(group.type == GPU and not group.model for group in node.devices):
-        yield "no label names the GPU model, so work that asks for one avoids it"
+        yield because("kubernetes.no-gpu-label")
     if any(taint.key == resource_name(GPU) for taint in node.taints):
-        yield (
-            "only work with a toleration passes the GPU taint here, though a cluster with"
-            " ExtendedResourceToleration gives one to every pod that requests a GPU"
-        )
+        yield because("kubernetes.gpu-taint")
 
 
 def _shares_gpus(labels: Mapping[str, str]) -> bool:

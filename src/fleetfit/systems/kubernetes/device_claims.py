@@ -82,8 +82,7 @@ def _request(request: Node, claim: str, notes: Notes) -> DeviceRequest | None:
                 size = whole(expression.build(parse_quantity, found[1] or found[3]))
                 rules.append(Constraint(MEMORY, found[2] or ">", bytes_text(size)))
             elif not _IMPLIED.fullmatch(term.strip()):
-                problem = "this condition on a device is not modelled"
-                notes.warn(expression, "kubernetes.field-not-modelled", problem=problem)
+                notes.warn(expression, "kubernetes.device-condition")
     name = _CLASSES[kind]
     if name.endswith(MIG):
         name = f"{name}/{texts['profile']}" if "profile" in texts else _CLASSES["gpu.nvidia.com"]

@@ -6,7 +6,8 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from fleetfit.model.units import plural, quoted
+from fleetfit.explain import because
+from fleetfit.model.units import quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.kubernetes import apart, exports
 from fleetfit.systems.kubernetes.claims import Claims
@@ -111,9 +112,13 @@ def _counted(manifest: Manifest, pods: PodSet, scale: str, notes: Notes) -> PodS
         pods = replace(pods, kind="task")
     if pods.scales is None or pods.count is None:
         return pods
-    count, remark = scaled(pods.count, pods.scales, scale)
-    if remark:
-        notes.assume(place, "kubernetes.autoscaled-count", remark=remark)
+    least, most = pods.scales.least, pods.scales.most
+    count = {"min": least, "max": most}.get(scale, min(max(pods.count, least), most))
+    if not least == most == pods.count:
+        advice = "" if scale == "max" else because("flag.scale-max")
+        notes.assume(
+            place, "kubernetes.autoscaled-count", least=least, most=most, count=count, advice=advice
+        )
     return replace(pods, count=count)
 
 
@@ -239,14 +244,3 @@ def _utilizations(autoscaler: Manifest) -> Iterator[str]:
             yield target["name"].text() or ""
     if autoscaler.kind == "HorizontalPodAutoscaler" and not spec["metrics"].value:
         yield "cpu"
-
-
-def scaled(count: int, scales: Range, scale: str) -> tuple[int, str | None]:
-    """The count that `--scale` chooses, and what to say of it."""
-    least, most = scales.least, scales.most
-    chosen = {"min": least, "max": most}.get(scale, min(max(count, least), most))
-    if least == most == count:
-        return chosen, None
-    advice = "" if scale == "max" else " (--scale max plans for the most)"
-    counted = plural(chosen, "copy", "copies")
-    return chosen, f"autoscales from {least:,} to {most:,} copies; counted {counted}{advice}"

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from fleetfit.explain import because
 from fleetfit.model.units import quoted
 from fleetfit.systems.kubernetes.kinds import KINDS
 from fleetfit.systems.kubernetes.manifests import Manifest
@@ -19,14 +20,10 @@ _INJECTORS = {
     "gke-gcsfuse/volumes": "Cloud Storage FUSE",
 }
 _ANNOTATIONS = {
-    **dict.fromkeys(("gpu-fraction", "gpu-memory"), "the share of a GPU is not counted"),
-    **dict.fromkeys(
-        (
-            "alpha.jobset.sigs.k8s.io/exclusive-topology",
-            "leaderworkerset.sigs.k8s.io/exclusive-topology",
-        ),
-        "the groups may be placed together",
-    ),
+    "gpu-fraction": "kubernetes.gpu-share-annotation",
+    "gpu-memory": "kubernetes.gpu-share-annotation",
+    "alpha.jobset.sigs.k8s.io/exclusive-topology": "kubernetes.exclusive-topology",
+    "leaderworkerset.sigs.k8s.io/exclusive-topology": "kubernetes.exclusive-topology",
 }
 _PLACEMENT = {"nodeSelector", "nodeName", "affinity", "tolerations", "topologySpreadConstraints"}
 _POD = _PLACEMENT | {"containers", "initContainers", "resources", "overhead", "hostNetwork"}
@@ -83,7 +80,6 @@ _POD_KEYS = (
     *("chart", "chartRef", "repoURL"),
 )
 _LABEL_KEYS = ("labels", "annotations", "selector", "matchLabels")
-_KINDLESS = "Kubernetes refuses an object without a `kind`; its pods are not counted"
 
 
 def warn_of_pod(template: Node, notes: Notes) -> None:
@@ -128,18 +124,17 @@ def warn_of_other(manifest: Manifest, notes: Notes) -> None:
         if manifest.spec["updatePolicy"]["updateMode"].text() != "Off":
             notes.warn(node, "kubernetes.vertical-autoscaler")
     elif manifest.group == "kustomize.config.k8s.io":
-        detail = "a kustomization is built only from its folder; its pods are not counted"
-        notes.warn(node, "kubernetes.unknown-kind", name=node.file, detail=detail)
+        notes.warn(node, "kubernetes.stray-kustomization", name=node.file)
     elif runs_pods(manifest):
         others = {*KINDS, "List"} - {kind}
         meant = next((known for known in others if known.lower() == kind.strip().lower()), None)
-        full = quoted(f"{node['apiVersion'].text() or ''} {kind}".strip())
-        message = f"{full} is not a kind that fleetfit reads; its pods are not counted"
-        advice = " ([[kinds]] in fleetfit.toml can describe it)" * ("." in manifest.group)
-        advice = f" (did you mean {meant}?)" if meant else advice
-        detail = message + advice if kind else _KINDLESS
+        advice = because("kubernetes.describe-kind") if "." in manifest.group else ""
         notes.warn(
-            node, "kubernetes.unknown-kind", name=manifest.name or "an object", detail=detail
+            node,
+            "kubernetes.unknown-kind" if kind else "kubernetes.no-kind",
+            name=manifest.name or "an object",
+            kind=f"{node['apiVersion'].text() or ''} {kind}".strip(),
+            advice=because("kubernetes.kind-meant", meant=meant) if meant else advice,
         )
 
 
@@ -197,11 +192,9 @@ def _is_count(node: Node) -> bool:
 def _warn_of_metadata(metadata: Node, notes: Notes) -> None:
     for key, value in (metadata["labels"].mapping() | metadata["annotations"].mapping()).items():
         if key in _INJECTORS and value.text() in ("true", "enabled"):
-            notes.warn(value, "kubernetes.injected-sidecar", injectors=_INJECTORS[key])
+            notes.warn(value, "kubernetes.injected-sidecar", injector=_INJECTORS[key])
         elif key in _ANNOTATIONS:
-            notes.warn(
-                value, "kubernetes.annotation-not-modelled", key=key, annotations=_ANNOTATIONS[key]
-            )
+            notes.warn(value, _ANNOTATIONS[key], key=key)
 
 
 def _warn_of_strays(node: Node, read_here: set[str], notes: Notes) -> None:

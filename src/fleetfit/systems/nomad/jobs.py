@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note
 from fleetfit.model.constraints import Affinity, Constraint, constraint
 from fleetfit.model.devices import DeviceRequest
 from fleetfit.model.resources import Resources
@@ -28,10 +28,10 @@ MAX_RULES = 100_000  # a job's constraints and datacenters, times its groups
 
 _TYPES = ("service", "batch", "system", "sysbatch")
 _NOT_MODELLED = {
-    "Affinities": "an affinity for nodes is a preference, and is not followed",
-    "Spreads": "a spread is a preference, and is not followed",
-    "Multiregion": "multiregion is not modelled: the counts are those of one region",
-    "Volumes": "a volume ties the group to the nodes that offer it, which is not checked",
+    "Affinities": "nomad.affinity",
+    "Spreads": "nomad.spread",
+    "Multiregion": "nomad.multiregion",
+    "Volumes": "nomad.volume",
 }
 
 DEFAULT_MHZ, DEFAULT_MIB, DEFAULT_DISK_MIB = 100, 300, 300
@@ -75,9 +75,9 @@ def _group(job: Node, group: Node, apart: bool, options: ReadOptions, notes: Not
     placement.add_job(job)
     for owner in (job, group, *own_tasks):
         placement.add(field(owner, "Constraints"))
-        for key, message in _NOT_MODELLED.items():
+        for key, code in _NOT_MODELLED.items():
             if field(owner, key).value:
-                notes.warn(field(owner, key), "nomad.key-not-modelled", problem=message)
+                notes.warn(field(owner, key), code)
     for task in own_tasks:
         runtime = field(task, "Config", "runtime")
         if runtime.value == "nvidia" and not list(field(task, "Resources", "Devices")):
@@ -128,7 +128,7 @@ def _count(group: Node, scale: str, notes: Notes) -> int:
     least = count if least is None else least
     chosen = {"min": least, "max": most}.get(scale, count)
     if least != most:
-        advice = "" if scale == "max" else " (--scale max plans for the most)"
+        advice = "" if scale == "max" else because("flag.scale-max")
         notes.assume(
             scaling, "nomad.autoscaled-count", least=least, most=most, chosen=chosen, advice=advice
         )

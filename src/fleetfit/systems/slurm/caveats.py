@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from fleetfit.explain import make_note, note_of
-from fleetfit.model.notes import Note
+from fleetfit.explain import because, make_note, note_of
+from fleetfit.model.notes import Note, Reason
 from fleetfit.model.spelling import closest
 from fleetfit.model.workload import Workload
 from fleetfit.systems.slurm import labels, values
@@ -42,8 +42,8 @@ def _assumptions(job: Options, shape: Shape) -> Iterator[Note]:
 
 def _warnings(job: Options, shape: Shape) -> Iterator[Note]:
     for option in job.values():
-        if problem := _not_modelled(option, job, shape):
-            yield make_note("slurm.option-not-modelled", source=option.source, problem=problem)
+        if reason := _not_modelled(option, job, shape):
+            yield note_of(reason, source=option.source)
     if "gpus-per-task" in job and not any(name in job for name in _COUNTS_OF_TASKS):
         yield make_note("slurm.gpus-per-task", source=job["gpus-per-task"].source)
     if shape.other_gres:
@@ -66,24 +66,24 @@ def _cards_among_features(name: str, job: Options, shape: Shape) -> Iterator[Not
         )
 
 
-def _not_modelled(option: Option, job: Options, shape: Shape) -> str | None:
+def _not_modelled(option: Option, job: Options, shape: Shape) -> Reason | None:
     name, value, _ = option
     if name not in VALUED and name not in SWITCHES:
         close = closest(name.replace("_", "-"), MODELLED, 0.65)
-        guess = f"; did you mean --{close}?" if close else ", so it was taken for a site's own"
-        return f"--{name} is no option of sbatch and plays no part in fit{guess}"
+        code = "slurm.misspelt-option" if close else "slurm.site-option"
+        return because(code, option=name, meant=close)
     if name in UNMODELLED:
-        return f"--{name} bears on where the job fits, and is not modelled"
+        return because("slurm.option-not-modelled", option=name)
     if name == "threads-per-core" or (name == "hint" and value != "multithread"):
-        return f"with --{name} each CPU may be a whole core, but a cloud's vCPU is often one thread"
+        return because("slurm.whole-cores", option=name)
     if name == "exclusive" and not wants_whole_node(job):
-        return f"--exclusive={value} is not modelled: the job was allowed to share its nodes"
+        return because("slurm.exclusive-scope", scope=value)
     if name == "constraint" and option.parse(labels.parse_features).partial:
-        return "counted (*) and negated (!) features in --constraint are not modelled"
+        return because("slurm.partial-constraint")
     if name in ("nodelist", "exclude") and "/" in (value or ""):
-        return f"--{name} names a file, which is not read"
+        return because("slurm.hosts-in-file", option=name)
     if name == "nodelist" and len(hosts_of(job, name)) < shape.nodes:
-        return "--nodelist names only some of the job's nodes, which is not modelled"
+        return because("slurm.partial-nodelist")
     return None
 
 

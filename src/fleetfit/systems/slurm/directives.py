@@ -5,9 +5,9 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from typing import NamedTuple, TypeVar
 
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note, note_of
 from fleetfit.model.errors import Invalid
-from fleetfit.model.notes import Note, Source
+from fleetfit.model.notes import Note, Reason, Source
 from fleetfit.model.units import MIB, quoted
 
 MAX_SCRIPT = 4 * MIB  # Slurm's default max_script_size
@@ -195,23 +195,20 @@ def parse_script(text: str, file: str) -> Script:
 
 def _ignored(lines: list[str], end: int, file: str) -> Iterator[Note]:
     """The first line of each kind that its author may take for a directive."""
-    found: dict[str, int] = {}
+    found: dict[Reason, int] = {}
     for index, line in enumerate(lines):
         if line.startswith(("#PBS", "#BSUB")):
-            problem = "sbatch also obeys #PBS and #BSUB lines, which fleetfit does not read"
+            reason = because("slurm.foreign-directive")
         elif not _NEAR_MISS.match(line):
             continue
         elif index >= end:
-            problem = f"sbatch ignores directives after the first command, on line {end + 1}"
+            reason = because("slurm.late-directive", line=end + 1)
         elif not DIRECTIVE.match(line):
-            problem = "sbatch ignores a directive that is indented or not in upper case"
+            reason = because("slurm.malformed-directive")
         else:
             continue
-        found.setdefault(problem, index + 1)
-    return (
-        make_note("slurm.directive-ignored", source=Source(file, line), problem=problem)
-        for problem, line in found.items()
-    )
+        found.setdefault(reason, index + 1)
+    return (note_of(reason, source=Source(file, line)) for reason, line in found.items())
 
 
 def _split(text: str, source: Source) -> list[str]:

@@ -5,13 +5,14 @@ from collections import defaultdict
 from contextlib import suppress
 from typing import NamedTuple
 
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note
 from fleetfit.model.devices import GPU, Device, DeviceGroup, device_group
 from fleetfit.model.errors import Invalid
 from fleetfit.model.machine import X86, Inventory, Machine, parse_arch
-from fleetfit.model.notes import Note, Source
+from fleetfit.model.notes import Reason, Source
 from fleetfit.model.selectors import INSTANCE_TYPE
 from fleetfit.model.units import GB, MAX_BYTES, MAX_DEVICES, MIB, WHOLE, parse_count
+from fleetfit.systems.notes import node_notes
 from fleetfit.systems.reader import ReadOptions
 from fleetfit.systems.slurm import labels
 from fleetfit.systems.slurm.records import START, Record, parse_records
@@ -40,7 +41,7 @@ _ENTRY = re.compile(r"((?:[^,(]|\(null\))++)(?:\(([^()]*+)\))?")
 class Gpus(NamedTuple):
     groups: tuple[DeviceGroup, ...]
     types: tuple[str, ...]
-    doubt: str | None = None  # what had to be guessed
+    doubt: Reason | None = None  # what had to be guessed
 
 
 def recognises(file: SourceFile) -> bool:
@@ -64,29 +65,28 @@ def live(options: ReadOptions, *, empty: bool) -> Inventory:
 
 def _inventory(records: list[Record], source: str, empty: bool) -> Inventory:
     machines: dict[str, Machine] = {}
-    assumed: dict[str, list[str]] = defaultdict(list)  # a remark, and the nodes that it is about
-    warned: dict[str, list[str]] = defaultdict(list)
+    assumed: dict[Reason, list[str]] = defaultdict(list)
+    warned: dict[Reason, list[str]] = defaultdict(list)
     lists_partitions = any("Partitions" in node.fields for node in records)
     for node in records:
         if not node.name or node.name in machines:
             raise Invalid("this node has no name, or is listed twice", node.source)
-        if reason := _why_unusable(node, lists_partitions):
-            warned[f"left out as {reason}"].append(node.name)
+        if state := _why_unusable(node, lists_partitions):
+            warned[because("slurm.node-left-out", state=state)].append(node.name)
             continue
         busy = _number(node, "CPUAlloc") > 0 or not {"MIXED", "ALLOCATED"}.isdisjoint(node.states)
         gpus = gpus_of(node, empty=empty, busy=busy)
         machines[node.name] = _machine(node, gpus, empty=empty, busy=busy)
         if gpus.doubt:
-            assumed[f"{gpus.doubt} (`scontrol -d show nodes` tells)"].append(node.name)
+            assumed[gpus.doubt].append(node.name)
         if _ASLEEP.intersection(node.states):
-            assumed["powered down, and counted since Slurm starts it on demand"].append(node.name)
+            assumed[because("slurm.powered-down")].append(node.name)
         if len(gpus.groups) > 1 and not all(map(names_card, gpus.types)):
-            remark = "a GPU type that names no known card chooses the node, not among its cards"
-            warned[remark].append(node.name)
-    assumptions = _notes(assumed)
+            warned[because("slurm.unknown-gpu-type")].append(node.name)
+    assumptions = node_notes(assumed)
     if len({machine.label(labels.PARTITION) for machine in machines.values()}) > 1:
         assumptions += (make_note("slurm.any-partition"),)
-    return Inventory(tuple(machines.values()), source, assumptions, _notes(warned))
+    return Inventory(tuple(machines.values()), source, assumptions, node_notes(warned))
 
 
 def _why_unusable(node: Record, lists_partitions: bool) -> str | None:
@@ -151,14 +151,6 @@ def _bytes(node: Record, key: str) -> int:
     return _number(node, key, MAX_BYTES // MIB) * MIB
 
 
-def _notes(remarks: dict[str, list[str]]) -> tuple[Note, ...]:
-    notes = []
-    for remark, names in remarks.items():
-        listed = ", ".join(names[:10]) + (", ..." if names[10:] else "")
-        notes.append(make_note("slurm.node-remark", count=len(names), listed=listed, remark=remark))
-    return tuple(notes)
-
-
 def gpus_of(node: Record, *, empty: bool, busy: bool) -> Gpus:
     """Cards are numbered as Slurm numbers them: from 0, in the order of the node's Gres."""
     installed = [gres for gres, _ in node.parse("Gres", _entries) if gres.name == GPU]
@@ -178,7 +170,7 @@ def gpus_of(node: Record, *, empty: bool, busy: bool) -> Gpus:
     return Gpus(tuple(groups), tuple(kind for kind in dict.fromkeys(cards) if kind), doubt)
 
 
-def _taken(node: Record, cards: list[str]) -> tuple[set[int], str | None]:
+def _taken(node: Record, cards: list[str]) -> tuple[set[int], Reason | None]:
     everything = set(range(len(cards)))
     if node.text("GresUsed"):
         used = node.parse("GresUsed", _entries)
@@ -187,12 +179,12 @@ def _taken(node: Record, cards: list[str]) -> tuple[set[int], str | None]:
         used = [(gres, "") for gres in node.parse("AllocTRES", _tres_gpus)]
         shared = [""] if re.search("gres/(?:shard|mps)", node.text("AllocTRES")) else []
     else:
-        return everything, "it is not said which GPUs are in use, so all were taken to be"
+        return everything, because("slurm.gpu-use-unknown")
     taken: set[int] = set()
     for detail in shared:  # shares in use on each card, as in (0/8,3/8)
         counts = re.findall(r"([0-9]{1,9})/", detail)
         if len(counts) != len(cards):
-            return everything, "shares of unnamed GPUs are in use, so all were taken to be"
+            return everything, because("slurm.gpu-shares-unnamed")
         taken |= {index for index, count in enumerate(counts) if count.strip("0")}
     doubt = None
     for gres, detail in used:
@@ -205,7 +197,7 @@ def _taken(node: Record, cards: list[str]) -> tuple[set[int], str | None]:
         for kind in kinds:
             free = [index for index, k in enumerate(cards) if k == kind and index not in taken]
             taken.update(free[: gres.amount])
-        doubt = "it is said how many GPUs are in use but not which, so the first were taken to be"
+        doubt = because("slurm.gpu-use-counted")
     return taken, doubt
 
 

@@ -116,7 +116,7 @@ def _read_task(fallback_name: str, task: Node) -> Workloads:
         left_behind=tuple(rest.names()),
         hints=rest.as_hints(),
     )
-    guess = f"TES has no field for GPUs; took a backend parameter to mean {gpus[0]}" if gpus else ""
+    source = task["resources"].source
     unread = [
         *((node, "resource", did_you_mean(node.key, _RESOURCE_KEYS)) for node in stated.values()),
         *((node, "backend parameter", "") for node in parameters.values()),
@@ -124,7 +124,7 @@ def _read_task(fallback_name: str, task: Node) -> Workloads:
     ]
     return Workloads(
         [workload],
-        [make_note("tes.gpu-guess", name, task["resources"].source, guess=guess)] if guess else [],
+        [make_note("tes.gpu-guess", name, source, request=str(gpus[0]))] if gpus else [],
         (
             make_note("tes.not-counted", name, node.source, what=what, key=node.key, advice=advice)
             for node, what, advice in unread
