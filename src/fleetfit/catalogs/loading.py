@@ -30,11 +30,22 @@ def load_catalog(
     exclude: Iterable[str] = (),
     discounts: Iterable[str] = (),
 ) -> Catalog:
-    """Machine types for sale: those of `files`, else the built-in prices or their update.
+    """Return the machine types for sale, with their prices.
 
-    Without files, `provider` is AWS and `region` is each provider's default; either may be "any".
-    `types` and `exclude` are globs such as "g6.*", and a discount reads "m7i.*=28".
-    Raises `NotConfigured` when no type is left.
+    Args:
+        files: Price lists and exports. Without any, the built-in prices or their update serve.
+        provider: A provider's name, or "any". Without files, the default is AWS.
+        region: A region's name, or "any". Without files, each provider has a default.
+        types: Globs such as "g6.*". If any is given, only the types that match one are kept.
+        exclude: Globs of types to leave out.
+        discounts: Percentages off on-demand prices, each like "m7i.*=28".
+
+    Returns:
+        The catalog, with the source and the date of its prices.
+
+    Raises:
+        Invalid: A file is no price list, or the provider or a discount is mistaken.
+        NotConfigured: There are no prices for the provider or the region, or no type is left.
     """
     provider = provider_name(provider) if provider else None
     region = region.strip().lower() if region else None

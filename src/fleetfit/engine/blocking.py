@@ -35,10 +35,20 @@ def run(
     logs: str | os.PathLike[str] | None = None,
     on_event: Listener | None = None,
 ) -> Run:
-    """`run_async`, on a thread of its own, which also calls `on_event`.
+    """Run every copy of `workloads` to its end, and wait for that.
 
-    Ctrl-C cancels all that was started, and then raises `KeyboardInterrupt`. So it is with
-    whatever else a signal handler raises, such as an alarm's `TimeoutError`.
+    The work is driven on a thread of its own, which also calls `on_event`.
+
+    Args:
+        workloads: This and every other argument is that of `run_async`.
+
+    Returns:
+        Every task's end. A task that fails is a result, not an error.
+
+    Raises:
+        FleetfitError: As for `run_async`.
+        KeyboardInterrupt: After Ctrl-C has canceled all that was started. So it is with whatever
+            else a signal handler raises, such as an alarm's `TimeoutError`.
     """
     keywords = {name: value for name, value in locals().items() if name != "workloads"}
     with closing(LoopThread()) as thread:

@@ -107,6 +107,9 @@ def logs(
         logs: Where runs are kept.
         backends: The run's backend tables, which are needed only if it was cut off.
 
+    Yields:
+        The name of a stream, and the next piece of its text.
+
     Raises:
         Invalid: There is no such run or task, or without `follow` the task has not started.
         BackendError: The run was cut off, and the scheduler cannot be reached.

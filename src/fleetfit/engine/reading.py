@@ -110,10 +110,6 @@ def _tasks(database: sqlite3.Connection, folder: Path, *, closed: bool) -> Itera
             )
 
 
-def _ids(devices: bytes) -> tuple[str, ...]:
-    return tuple(card for given in msgspec.json.decode(devices) for card in given["ids"])
-
-
 def _with_local_news(tasks: tuple[TaskResult, ...], folder: Path) -> tuple[TaskResult, ...]:
     """Local tasks go on without a driver, and their keepers write down how they end."""
     from fleetfit.systems.local.journal import Journals

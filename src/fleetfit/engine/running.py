@@ -38,10 +38,27 @@ async def run_async(
     logs: str | os.PathLike[str] | None = None,
     on_event: Listener | None = None,
 ) -> Run:
-    """Run every copy of `workloads` to its end. A task that fails is a result, not an error.
+    """Run every copy of `workloads` to its end. Canceling the call cancels all that it started.
 
-    `on` is a kind of backend, or a table with the keys of one `[[backends]]` entry. The other
-    keywords are the flags of those names. Canceling the call cancels all that it started.
+    Args:
+        workloads: The tasks.
+        on: A kind of backend, or a table with the keys of one `[[backends]]` entry.
+        nodes: The machine that `local` and `docker` give out.
+        empty: Whether to give out cards on which other processes compute.
+        options: The defaults and reserves.
+        retries: How often a task is repeated if it is preempted, lost or out of memory.
+        resume: Whether to continue the last run of this work instead of starting a new one.
+        allow_loss: Whether to run a task although its backend cannot carry its GPUs or files.
+        logs: Where runs are kept.
+        on_event: A plain or an async function, which is called with each `Event`.
+
+    Returns:
+        Every task's end. A task that fails is a result, not an error.
+
+    Raises:
+        Invalid: The backend's table or a task is mistaken, or there is no run to resume.
+        NoFit: A task can never fit on the backend.
+        BackendError: The backend could not be reached.
     """
     site = Site(choosing.table_of(on), Choices.checked(nodes, empty, options, retries, allow_loss))
     name, listeners = site.settings.name, Listeners([on_event] if on_event else [])

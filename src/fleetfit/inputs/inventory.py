@@ -26,11 +26,22 @@ def load_nodes(
     mhz_per_cpu: int = MHZ_PER_CPU,
     environment: Mapping[str, str] | None = None,
 ) -> Inventory:
-    """Ask `local`, `slurm`, `kubernetes`, `nomad` or `docker`, or read any other name as a file.
+    """Return the machines that you own, with what is free on each.
 
-    The file is a machine list in fleetfit's own form, or a system's saved dump; a mapping is such
-    a file's content. With `empty`, what runs on the nodes now is ignored. `environment` stands in
-    for the process's own.
+    Args:
+        source: `local`, `slurm`, `kubernetes`, `nomad` or `docker` to ask that system. Any other
+            name is a file: a machine list in fleetfit's own form, or a system's saved dump. A
+            mapping is such a file's content.
+        empty: Whether to ignore what runs on the nodes now.
+        mhz_per_cpu: How many of Nomad's MHz make one CPU.
+        environment: Stands in for the process's own, which says where a server is.
+
+    Returns:
+        The nodes, for `place`, `plan`, `schedule` or `run`.
+
+    Raises:
+        Invalid: The file is missing, or lists no nodes.
+        BackendError: The system could not be asked.
     """
     if mhz_per_cpu < 1:
         raise Invalid("mhz-per-cpu must be at least 1")

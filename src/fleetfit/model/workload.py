@@ -178,6 +178,7 @@ class Workload(Struct, frozen=True, kw_only=True):
         return replace(self, marks=self.marks | mark, avoids=self.avoids | mark)
 
     def hint(self, key: str) -> str | None:
+        """Return what its reader kept under `key` for a render target, or None."""
         return next((value for name, value in self.hints if name == key), None)
 
 

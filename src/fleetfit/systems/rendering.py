@@ -38,11 +38,29 @@ def render(
     attributes: Mapping[str, str] | None = None,
     mhz_per_cpu: int = MHZ_PER_CPU,
 ) -> Rendering:
-    """Write `workloads` for the target `to`. The result has the text, and what it leaves out.
+    """Write workloads in another system's dialect.
 
-    A lost GPU or device constraint raises `Invalid` unless `allow_loss` is set. Each keyword is
-    the flag of that name, but `template` is the text itself. `catalog` and `options` serve the
-    targets that pick a machine type, slurm and ecs; the defaults in `options` serve all.
+    Args:
+        workloads: What to write.
+        to: The target, by the name that `render --to` takes.
+        allow_loss: Whether to go on when a GPU or a device constraint is lost.
+        resources_only: For docker, swarm and tes, whether to write only the inner block.
+        catalog: The types for the targets that pick one, slurm and ecs.
+        options: How those targets size a type. Its defaults serve every target.
+        disk_quota: For docker and compose, whether a stated disk becomes a quota.
+        swarm_gpu_kind: The generic resource under which a Swarm lists its GPUs.
+        tes_gpu_key: The backend parameter by which a TES server takes GPUs.
+        template: For the template target, the text to fill.
+        attributes: Values for that text's `~{NAME}`.
+        mhz_per_cpu: How many of Nomad's MHz make one CPU.
+
+    Returns:
+        The text, and what it leaves out or takes for granted.
+
+    Raises:
+        Invalid: The target or a keyword is mistaken, there is no workload, or the target would
+            lose a GPU or a device constraint.
+        NoFit: The target picks a type, and none holds the work.
     """
     site = RenderOptions(
         resources_only=resources_only,

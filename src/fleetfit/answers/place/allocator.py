@@ -57,7 +57,17 @@ class Allocator:
         self._types: dict[str | None, tuple[int, int]] = {}  # by `uniform` key: type and copies
 
     def allocate(self, workload: Workload) -> Placement | None:
-        """Take room for one copy, or return None if no node has it now."""
+        """Take room for one copy of a workload.
+
+        Args:
+            workload: What the copy needs. Its count plays no part.
+
+        Returns:
+            The node and the devices, or None if no node has room now.
+
+        Raises:
+            Invalid: The argument is not one workload.
+        """
         need, cluster = self._need(workload), self._cluster
         binding = self._choose(unit := Unit(need, 1, ((workload, 1),)))
         if binding is None:
@@ -71,7 +81,14 @@ class Allocator:
         return given
 
     def release(self, placement: Placement) -> None:
-        """Give back what `allocate` returned. Doing so twice raises `Invalid`."""
+        """Give back the room of one copy.
+
+        Args:
+            placement: What `allocate` returned.
+
+        Raises:
+            Invalid: It was released already, or never given out.
+        """
         if not isinstance(placement, Placement):
             raise Invalid(f"release takes a placement, not {type(placement).__name__}")
         if placement not in self._held:
@@ -86,7 +103,7 @@ class Allocator:
         return {room.machine.name: what_is_free(room) for room in self._cluster.rooms}
 
     def why_not(self, workload: Workload) -> str | None:
-        """Why `allocate` would return None now; None if it would not."""
+        """Return why `allocate` would find no room for `workload` now, or None if it would."""
         need, cluster = self._need(workload), self._cluster
         if self._choose(unit := Unit(need, 1, ((workload, 1),))) is not None:
             return None

@@ -243,6 +243,10 @@ class Batch:
             for host in hosts
         )
 
+    def cost_nanos(self, hosts: Iterable[Host]) -> int:
+        """The same in nano-dollars, rounded up."""
+        return -(-self.cost(hosts) // 3600)
+
 
 def finish_of(hosts: Iterable[Host]) -> int:
     return max(host.end for host in hosts)

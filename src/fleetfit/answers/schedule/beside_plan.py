@@ -43,7 +43,7 @@ def cheaper_schedule(question: Question, fleet: Fleet) -> Cheaper | None:
             cost = machine_each(batch) if unlimited else None
         elif search.bound(deadline) / 3600 < goal:
             found = in_time(search, deadline, _SHARE)
-            cost = -(-batch.cost(checked(batch, found, deadline)) // 3600)
+            cost = batch.cost_nanos(checked(batch, found, deadline))
         else:
             return None
     except (Invalid, NoFit):

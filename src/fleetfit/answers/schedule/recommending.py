@@ -88,7 +88,7 @@ def _tried(batch: Batch, pool: Pool, runs: int) -> Recommendation | None:
     for seed in range(1, runs + 1):
         if (outcome := simulate(batch, pool, _varied(batch, seed))) is None:
             return None
-        costs.append(-(-batch.cost(outcome.hosts) // 3600))
+        costs.append(batch.cost_nanos(outcome.hosts))
         finishes.append(outcome.finish)
         for stock, peak in outcome.peaks.items():
             peaks[stock] = max(peaks[stock], peak)

@@ -61,7 +61,7 @@ class _Batch:
         batch = self._search.batch
         hosts = checked(batch, in_time(self._search, deadline, _SHARE), deadline)
         machines = Counter(batch.stock[host.stock].machine.name for host in hosts)
-        return Cost(-(-batch.cost(hosts) // 3600), dict(machines))
+        return Cost(batch.cost_nanos(hosts), dict(machines))
 
 
 def prices(
