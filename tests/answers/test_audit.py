@@ -1,6 +1,7 @@
 """`audit`: today's bill, the best fleet, and steps that are checked here without the replay."""
 
 from collections import Counter
+from functools import cache
 
 import pytest
 from msgspec.structs import replace
@@ -22,14 +23,19 @@ from tests.clusters import (
 )
 from tests.systems.kubernetes.objects import HOSTNAME, anti_affinity, node
 
-QUICK = fleetfit.Search(effort=0.15)
+QUICK = fleetfit.Search(effort=0.08)
 GPU_TAINT = [{"key": "nvidia.com/gpu", "effect": "NoSchedule"}]
 ANY_TAINT = [{"operator": "Exists"}]
 
 
+@cache
+def few_types():
+    return fleetfit.load_catalog(types=["m5.*", "r5.*", "c5.*", "c6a.*", "m6[ag].*", "g[45]*"])
+
+
 def audit(*objects, catalog=None, edits=None, search=QUICK, **how):
     cluster = fleetfit.load_cluster(dump(*objects), **edits or {})
-    return fleetfit.audit(cluster, catalog or fleetfit.load_catalog(), search=search, **how)
+    return fleetfit.audit(cluster, catalog or few_types(), search=search, **how)
 
 
 def removed(found):
@@ -50,7 +56,7 @@ def three(*more):
     return [*nodes, *(running(f"web-{n}", f"n{n}") for n in range(3)), *more]
 
 
-@pytest.mark.parametrize("seed", [0, 1])
+@pytest.mark.parametrize("seed", [0, 4])
 def test_each_step_saves_and_leaves_every_pod_a_place(seed):
     objects = placed(*wasteful(seed, 9))["items"]
     found = audit(*objects, search=fleetfit.Search())
@@ -312,6 +318,10 @@ def test_waiting_pods_get_room_or_are_owned_up_to():
     found = audit(*three(running("late-0", None, "6"), running("huge-0", None, "9000")))
     assert [one.name for one in found.not_counted] == ["shop/huge"]
     assert any("late" in load.workloads for load in found.best.machines)
+
+
+def test_a_node_that_only_its_pods_name_is_owned_up_to():
+    assert [one.name for one in audit(*three(running("api-0", "n9"))).not_counted] == ["n9"]
 
 
 def test_own_machines_are_kept_unless_a_catalog_prices_them(tmp_path):

@@ -30,6 +30,7 @@ WORDS = {
     ),
     "unlisted-node": "there is no price for {type}, so the node is kept; --catalog can give one",
     # What was read
+    "node-not-listed": "pods run on this node, which is not listed and so has no price",
     "may-not-list": (
         "your role may not list {what}, so the audit does not know them; the manual has the role"
         " that it needs"

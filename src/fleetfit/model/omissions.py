@@ -17,6 +17,7 @@ _NOT_COUNTED = frozenset(
         "argo.not-found",
         "argo.resource",
         "audit.fits-nowhere",
+        "audit.node-not-listed",
         "audit.unlisted-node",
         "audit.unpriced-node",
         "audit.untyped-node",

@@ -24,7 +24,7 @@ from fleetfit.model.workload import Workload
 from fleetfit.solver.params import DEFAULT_SEARCH, Search
 
 _LARGE = 10_000  # pods, beyond which the best fleet gets less effort than `plan` would give it
-_LARGE_EFFORT = 0.4
+_LARGE_EFFORT = 0.2
 
 
 def audit(
@@ -183,6 +183,8 @@ def _by_steps(
 def _waiting(cluster: Cluster, setting: Setting) -> Iterator[Note]:
     names = {node.name for node in cluster.nodes}
     waiting = [pod for pod in cluster.pods if pod.node not in names and not pod.daemon]
+    for name in dict.fromkeys(pod.node for pod in waiting if pod.node):
+        yield make_note("audit.node-not-listed", name)
     if placed := tuple(pod.name for pod in waiting if pod.name not in setting.fixed):
         yield make_note("audit.waiting", pods=placed)
     for owner in dict.fromkeys(pod.owner for pod in waiting if pod.name in setting.fixed):
