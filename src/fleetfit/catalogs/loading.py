@@ -17,6 +17,7 @@ from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import Invalid, NotConfigured
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import abridged, quoted
+from fleetfit.text.files import as_texts
 
 STALE_DAYS = 90
 _MOST_LISTED = 8
@@ -53,19 +54,15 @@ def load_catalog(
         catalog = _from_files(files, provider, region)
     else:
         catalog = _from_cache(provider or DEFAULT_PROVIDER, region)
-    catalog = with_types(catalog, _texts(types), _texts(exclude))
-    if not (files or _texts(types)):
+    catalog = with_types(catalog, as_texts(types), as_texts(exclude))
+    if not (files or as_texts(types)):
         catalog = without_obsolete(catalog)
-    catalog = with_links(with_discounts(catalog, _texts(discounts)))
+    catalog = with_links(with_discounts(catalog, as_texts(discounts)))
     if _is_stale(catalog.date):
         advice = "" if files else "; `fleetfit catalog update` renews them"
         note = make_note("catalog.old-prices", stale_days=STALE_DAYS, advice=advice)
         return replace(catalog, warnings=(*catalog.warnings, note))
     return catalog
-
-
-def _texts(values: Iterable[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(values)
 
 
 def _from_files(

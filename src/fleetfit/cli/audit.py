@@ -8,14 +8,14 @@ from click import Option
 from fleetfit.answers.audit import auditing, today
 from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import command
-from fleetfit.cli.plan import LIMITS
+from fleetfit.cli.plan import LIMITS, SURVIVE
 from fleetfit.cli.progress import search_line
 from fleetfit.cli.usage import USAGE, Sized
 from fleetfit.inputs.clusters import load_cluster
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.cluster import Cluster
 from fleetfit.model.errors import NotConfigured
-from fleetfit.model.options import FAILURES, Limits, Options
+from fleetfit.model.options import Limits, Options
 from fleetfit.report.audit import audit_sections
 from fleetfit.report.audit_data import audit_object, split_table
 from fleetfit.solver.params import Search
@@ -35,9 +35,7 @@ _EDITS = (
         metavar="namespace|workload|label:KEY",
         help="How to split the bill. Default: namespace.",
     ),
-    Option(
-        ["--survive"], type=flags.choice(*FAILURES), help="Leave room to lose any one of these."
-    ),
+    SURVIVE,
     flags.JSON,
     pricing.MARKDOWN,
     pricing.VERBOSE,

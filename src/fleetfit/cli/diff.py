@@ -9,7 +9,7 @@ from msgspec.structs import asdict
 
 from fleetfit.cli import flags, output, pricing
 from fleetfit.cli.command import Flags, command
-from fleetfit.cli.plan import CLUSTER, LIMITS
+from fleetfit.cli.plan import CLUSTER, LIMITS, OWNED
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.options import Limits, Operation, Options
@@ -22,7 +22,7 @@ _PATH_FLAGS = ("values", "env_files", "var_files")
 @command(
     click.Argument(["paths"], nargs=-1, type=flags.PATH, metavar="BASE HEAD | PATH..."),
     Option(["--base"], metavar="GIT_REF", help="Compare each PATH with this commit's."),
-    Option(["--nodes"], metavar="SOURCE", help="Fill what you own first, and rent the rest."),
+    OWNED,
     flags.EMPTY,
     flags.JSON,
     pricing.MARKDOWN,

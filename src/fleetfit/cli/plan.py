@@ -4,7 +4,6 @@ import shlex
 import time
 from fractions import Fraction
 
-import click
 from click import Option
 from msgspec.structs import replace
 
@@ -19,7 +18,7 @@ from fleetfit.cli.usage import USAGE, Sized
 from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.options import FAILURES, SCHEDULERS, Limits, Operation, Options
-from fleetfit.model.units import parse_count, parse_number, quoted
+from fleetfit.model.units import parse_count, parse_percent, quoted
 from fleetfit.report import answer
 from fleetfit.report.compare import compare, saved_plan
 from fleetfit.report.plan import PlanReport, Scheduled, plan_sections
@@ -34,7 +33,7 @@ _CLOSING_SECONDS, _SECONDS_A_LINE = 0.1, 25e-6
 
 
 def _gap(text: str) -> float:
-    if (percent := parse_number(text.strip().removesuffix("%"))) < 0:
+    if (percent := parse_percent(text)) < 0:
         raise Invalid(f"{quoted(text)} is negative")
     return float(percent / 100)
 
@@ -43,6 +42,11 @@ def _zones(text: str) -> int | tuple[str, ...]:
     names = tuple(text.replace(",", " ").split())
     return parse_count(names[0]) if len(names) == 1 and names[0].lstrip("-").isdecimal() else names
 
+
+OWNED = Option(["--nodes"], metavar="SOURCE", help="Fill what you own first, and rent the rest.")
+SURVIVE = Option(
+    ["--survive"], type=flags.choice(*FAILURES), help="Leave room to lose any one of these."
+)
 
 CLUSTER = Flags(
     "Cluster",
@@ -55,9 +59,7 @@ CLUSTER = Flags(
             help="Who places the copies. By default, kube-scheduler for Kubernetes input.",
         ),
         Option(["--zones"], type=Parsed(_zones, "N|A,B,C"), help="The zones to use."),
-        Option(
-            ["--survive"], type=flags.choice(*FAILURES), help="Leave room to lose any one of these."
-        ),
+        SURVIVE,
         Option(["--surge/--no-surge"], help="Leave room for any one rolling update."),
     ],
 )
@@ -75,7 +77,7 @@ LIMITS = Flags(
 
 @command(
     flags.FILES,
-    Option(["--nodes"], metavar="SOURCE", help="Fill what you own first, and rent the rest."),
+    OWNED,
     flags.EMPTY,
     Option(["--solve-time"], type=pricing.seconds_parser(1), help="Answer by then."),
     Option(["--gap"], type=Parsed(_gap, "PERCENT"), help="Stop this near the proven bound."),
@@ -184,22 +186,20 @@ def _left(deadline: float | None, question: Question) -> float | None:
 
 
 def _print_for_programs(report: PlanReport, to: str | None, as_json: bool) -> None:
-    assumptions, warnings, text = report.assumptions, [*report.fleet.warnings], None
+    assumptions, rendering = report.assumptions, None
     if to:
         rendering = registry.load(registry.FLEET_TARGETS[to]).render(report.fleet)
-        text = rendering.text
         assumptions += rendering.assumptions
-        warnings += rendering.warnings
-        warnings += (
+        lost = (
             make_note("render.left-out", loss.workload, loss.source, loss=loss)
             for loss in rendering.losses
         )
+        rendering = replace(rendering, warnings=(*rendering.warnings, *lost))
     if as_json:
-        body = plan_object(report) | ({"configuration": text} if to else {})
-        output.print_json(body, [*assumptions, answer.COMPUTE_ONLY], warnings)
-    else:
-        click.echo(text, nl=False)
-        output.print_notes(assumptions, warnings)
+        assumptions = [*assumptions, answer.COMPUTE_ONLY]
+    body = plan_object(report) if as_json else None
+    pricing.print_for_programs(body, rendering, assumptions, report.fleet.warnings)
+    if not as_json:
         fleet = report.fleet
         for line in answer.budget_lines(report.terms, fleet.cost_nanos, complete=fleet.complete):
             output.print_status(line)

@@ -9,21 +9,21 @@ from fleetfit.cli.settings import CommandLineOnly
 from fleetfit.cli.usage import USAGE, Sized
 from fleetfit.model.errors import Invalid
 from fleetfit.model.options import Limits, Options
-from fleetfit.model.units import MAX_SECONDS, parse_count, parse_duration, parse_number, quoted
+from fleetfit.model.units import (
+    parse_percent,
+    parse_seconds,
+    quoted,
+)
 from fleetfit.systems import registry
 
 
-def _seconds(text: str) -> int:
-    return parse_count(text, MAX_SECONDS) if text.strip().isdecimal() else parse_duration(text)
-
-
 def _percent(text: str) -> float:
-    if not 0 <= (percent := parse_number(text.strip().removesuffix("%"))) <= 100:
+    if not 0 <= (percent := parse_percent(text)) <= 100:
         raise Invalid(f"{quoted(text)} is not from 0 to 100")
     return float(percent)
 
 
-_TIME = Parsed(_seconds, "TIME")
+_TIME = Parsed(parse_seconds, "TIME")
 
 RENTING = Flags(
     "Renting",

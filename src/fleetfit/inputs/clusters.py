@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from fleetfit.inputs.edits import Edits, edit
+from fleetfit.inputs.inventory import node_options
 from fleetfit.inputs.models import with_model_needs
 from fleetfit.model.cluster import Cluster
 from fleetfit.model.errors import Invalid
@@ -15,7 +16,7 @@ from fleetfit.model.units import MHZ_PER_CPU
 from fleetfit.systems import registry
 from fleetfit.systems.names import unique_names
 from fleetfit.systems.reader import ReadOptions
-from fleetfit.text.files import SourceFile, data_source, open_source
+from fleetfit.text.files import SourceFile, as_texts, data_source, open_source
 
 
 def load_cluster(
@@ -47,26 +48,22 @@ def load_cluster(
         Invalid: The file is no dump of a cluster, or an edit is mistaken.
         BackendError: The server could not be asked.
     """
-    if mhz_per_cpu < 1:
-        raise Invalid("mhz-per-cpu must be at least 1")
-    variables = dict(os.environ if environment is None else environment)
-    cluster = _load(source, ReadOptions(environment=variables, mhz_per_cpu=mhz_per_cpu))
+    options = node_options(environment, mhz_per_cpu)
+    cluster = _load(source, options)
     workloads = unique_names(cluster.workloads)
     edits = Edits(
-        set=_several(set),
-        skip=_several(skip),
+        set=as_texts(set),
+        skip=as_texts(skip),
         spot=spot,
-        ignore_constraint=_several(ignore_constraints),
+        ignore_constraint=as_texts(ignore_constraints),
         gpu_model=gpu_model,
         gpu_memory=gpu_memory,
-        gpu_where=_several(gpu_where),
+        gpu_where=as_texts(gpu_where),
     )
-    edited = None if edits == Edits() else with_model_needs(edit(workloads, edits), variables)
+    edited = None
+    if edits != Edits():
+        edited = with_model_needs(edit(workloads, edits), options.environment)
     return replace(cluster, workloads=workloads, edited=edited)
-
-
-def _several(values: Sequence[str]) -> tuple[str, ...]:
-    return (values,) if isinstance(values, str) else tuple(values)
 
 
 def _load(source: str | os.PathLike[str] | Mapping[str, Any], options: ReadOptions) -> Cluster:

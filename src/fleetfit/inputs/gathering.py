@@ -10,6 +10,7 @@ from fleetfit.explain import make_note
 from fleetfit.inputs import detection
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Source
+from fleetfit.model.program import StrPath
 from fleetfit.model.workload import Workloads
 from fleetfit.text.documents import Node
 from fleetfit.text.files import DATA, SourceFile, data_source, open_source, walk
@@ -18,7 +19,6 @@ if TYPE_CHECKING:
     from fleetfit.inputs.repository.environments import Candidate
     from fleetfit.inputs.repository.layout import Layout
 
-StrPath = str | os.PathLike[str]
 Readable = StrPath | Mapping[str, Any]
 
 _KUBERNETES = "kubernetes"

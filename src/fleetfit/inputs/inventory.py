@@ -43,10 +43,7 @@ def load_nodes(
         Invalid: The file is missing, or lists no nodes.
         BackendError: The system could not be asked.
     """
-    if mhz_per_cpu < 1:
-        raise Invalid("mhz-per-cpu must be at least 1")
-    variables = dict(os.environ if environment is None else environment)
-    options = ReadOptions(environment=variables, mhz_per_cpu=mhz_per_cpu)
+    options = node_options(environment, mhz_per_cpu)
     if isinstance(source, Mapping):
         return _read(data_source(source), options, empty)
     if isinstance(source, str) and source in registry.NODE_SOURCES:
@@ -56,6 +53,14 @@ def load_nodes(
         systems = ", ".join(registry.NODE_SOURCES)
         raise Invalid(f"no such file, and not one of {systems}", Source(os.fspath(source)))
     return _read(open_source(source), options, empty)
+
+
+def node_options(environment: Mapping[str, str] | None, mhz_per_cpu: int) -> ReadOptions:
+    """Return the options with which a cluster is asked, or its dump is read."""
+    if mhz_per_cpu < 1:
+        raise Invalid("mhz-per-cpu must be at least 1")
+    variables = dict(os.environ if environment is None else environment)
+    return ReadOptions(environment=variables, mhz_per_cpu=mhz_per_cpu)
 
 
 def _read(file: SourceFile, options: ReadOptions, empty: bool) -> Inventory:

@@ -2,25 +2,26 @@
 
 import os
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 from fleetfit.explain import make_note
 from fleetfit.inputs import detection
 from fleetfit.inputs.edits import Edits, edit
-from fleetfit.inputs.gathering import Input, Readable, Rendered, StrPath, gather
+from fleetfit.inputs.gathering import Input, Readable, Rendered, gather
 from fleetfit.inputs.models import with_model_needs
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.omissions import not_counted
+from fleetfit.model.program import StrPath
 from fleetfit.model.spelling import did_you_mean
 from fleetfit.model.units import MHZ_PER_CPU, quoted
 from fleetfit.model.workload import Workloads
 from fleetfit.systems import registry
 from fleetfit.systems.names import unique_names
 from fleetfit.systems.reader import ReadOptions
-from fleetfit.text.files import DATA, SourceFile
+from fleetfit.text.files import DATA, SourceFile, as_texts
 
 
 def read(
@@ -46,45 +47,61 @@ def read(
 ) -> Workloads:
     """Read files, folders or `-`, each in the format that its content shows.
 
-    A mapping is the content of a YAML or JSON file.
     A chart or a kustomization is rendered, and Flux's and Argo CD's objects are followed.
     Compose files that are named merge, as under `docker compose -f a -f b`; all else adds up.
-    Each keyword is the flag of that name, with its value as text: `set=["web.cpus=2"]`.
-    `kinds` describes further kinds of Kubernetes object, as `[[kinds]]` in the settings does.
-    `environment` stands in for the process's own when variables are filled in.
-    With `allow_empty`, input that holds no workload is no error, nor is a `set` that matches none.
+
+    Args:
+        sources: Paths, or mappings that are the content of a YAML or JSON file.
+        input_format: The format of every source, where its content does not show it.
+        profiles: The Compose profiles to switch on.
+        env_files: Files of variables for Compose.
+        variables: Values for a Nomad job's variables.
+        var_files: Files of such values.
+        mhz_per_cpu: How many of Nomad's MHz make one CPU.
+        scale: Which count of an autoscaled workload to take.
+        values: Files of values for a Helm chart.
+        kinds: Further kinds of Kubernetes object, as `[[kinds]]` in the settings describes them.
+        environment: Stands in for the process's own when variables are filled in.
+        set: Changes to workloads, each like "web.cpus=2".
+        skip: Globs of the workloads to leave out.
+        gpu_model: The models that every GPU request may have, as `--gpu-model` takes them.
+        gpu_memory: The least memory of each GPU, such as "24GB".
+        gpu_where: Further conditions on each GPU, as `--gpu-where` takes them.
+        spot: Whether all work is preemptible.
+        ignore_constraints: Globs of the label keys whose selectors are dropped.
+        allow_empty: Whether to accept input with no workload, and a `set` that matches none.
+
+    Returns:
+        The workloads, with what reading them assumed and warned of.
+
+    Raises:
+        Invalid: A file is missing, mistaken or holds no workload, or a keyword is mistaken.
     """
     _check(sources, input_format, mhz_per_cpu, scale)
     options = ReadOptions(
         environment=dict(os.environ if environment is None else environment),
-        profiles=_several(profiles),
-        env_files=tuple(map(Path, _several(env_files))),
+        profiles=as_texts(profiles),
+        env_files=tuple(map(Path, as_texts(env_files))),
         variables=dict(variables or {}),
-        var_files=tuple(map(Path, _several(var_files))),
+        var_files=tuple(map(Path, as_texts(var_files))),
         mhz_per_cpu=mhz_per_cpu,
         scale=scale,
         kinds=tuple(kinds),
     )
     edits = Edits(
-        set=_several(set),
-        skip=_several(skip),
+        set=as_texts(set),
+        skip=as_texts(skip),
         spot=spot,
-        ignore_constraint=_several(ignore_constraints),
+        ignore_constraint=as_texts(ignore_constraints),
         gpu_model=gpu_model,
         gpu_memory=gpu_memory,
-        gpu_where=_several(gpu_where),
+        gpu_where=as_texts(gpu_where),
     )
     workloads = unique_names(
-        _read_sources(sources, input_format, _several(values), options, allow_empty)
+        _read_sources(sources, input_format, as_texts(values), options, allow_empty)
     )
     workloads = with_model_needs(edit(workloads, edits, lenient=allow_empty), options.environment)
     return _own_up_to_all_gpus(workloads).bound_to_notes()
-
-
-def _several(values: Iterable[StrPath] | StrPath) -> tuple[str, ...]:
-    """One text where a list belongs is a list of one, not of its letters."""
-    listed = [values] if isinstance(values, str | os.PathLike) else values
-    return tuple(os.fspath(value) for value in listed)
 
 
 def _check(sources: Sequence[Readable], input_format: str | None, mhz: int, scale: str) -> None:

@@ -15,7 +15,7 @@ from fleetfit.model.errors import Invalid, NotConfigured
 from fleetfit.model.machine import X86, Machine
 from fleetfit.model.notes import Note
 from fleetfit.model.spelling import did_you_mean
-from fleetfit.model.units import WHOLE, decimal_text, parse_number, quoted
+from fleetfit.model.units import WHOLE, decimal_text, parse_percent, quoted
 
 
 def matching(glob: str, names: Iterable[str]) -> set[str]:
@@ -119,7 +119,7 @@ def with_discounts(catalog: Catalog, discounts: Collection[str]) -> Catalog:
 def _parse_discount(text: str) -> tuple[str, Fraction]:
     glob, _, figure = text.rpartition("=")
     try:
-        percent = parse_number(figure.strip().removesuffix("%"))
+        percent = parse_percent(figure)
     except Invalid:
         percent = None
     if not glob.strip() or percent is None or not 0 <= percent <= 100:

@@ -160,6 +160,16 @@ def format_size(size: int, *, down: bool = False) -> str:
     return f"{size} B"
 
 
+def parse_percent(text: str) -> Fraction:
+    """A number, with or without `%`."""
+    return parse_number(text.strip().removesuffix("%"))
+
+
+def parse_seconds(text: str) -> int:
+    """A bare number of seconds, or a duration such as `90m`."""
+    return parse_count(text, MAX_SECONDS) if text.strip().isdecimal() else parse_duration(text)
+
+
 def format_duration(seconds: int) -> str:
     """`1h 30m 5s`, exactly, and as `parse_duration` reads it."""
     parts = (seconds // 3600, "h"), (seconds // 60 % 60, "m"), (seconds % 60, "s")

@@ -7,10 +7,10 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.units import quoted
 
-_PRICES = frozenset(("price", "spot_price"))
+PRICES = frozenset(("price", "spot_price"))
 _SIZES = frozenset(("memory", "memory_limit", "disk", "gpu_memory"))
 _COUNTS = frozenset(("count", "total", "gang", "max_per_machine", "max_pods"))
-FIGURES = _PRICES | _SIZES | _COUNTS | {"cpus", "cpu_limit", "gpus", "time"}
+FIGURES = PRICES | _SIZES | _COUNTS | {"cpus", "cpu_limit", "gpus", "time"}
 
 _DIGITS = re.compile(r"[0-9](?:[0-9.,'\u2019 \u00a0\u202f]{0,60}[0-9])?")
 _SPACED = re.compile(r"(?<=[0-9])['\u2019 \u00a0\u202f](?=[0-9]{3}(?![0-9]))")
@@ -26,10 +26,10 @@ _OTHER_MONEY = re.compile(r"[€£¥₹]|\b(eur|gbp|chf|jpy|cad|aud|inr)\b", re.
 
 def check_unit(column: str, unit: str, source: Source) -> None:
     """Refuse a unit in the header that would change what the cells mean, unless it is applied."""
-    if column in _PRICES and _DOLLARS_AN_HOUR.sub("", unit).strip():
+    if column in PRICES and _DOLLARS_AN_HOUR.sub("", unit).strip():
         raise Invalid(f"{column} must be in US dollars an hour, not {quoted(unit)}", source)
     harmless = unit.lower() in ("", "cores", "vcpu", "vcpus")
-    if not (harmless or column in _PRICES | _SIZES or column == "time"):
+    if not (harmless or column in PRICES | _SIZES or column == "time"):
         raise Invalid(f"the column {column} takes no unit; remove {quoted(unit)}", source)
 
 
@@ -45,9 +45,9 @@ def decimal_mark(cells: Iterable[str]) -> str | None:
 
 def plain_figure(column: str, text: str, unit: str, mark: str | None, separator: str) -> str:
     """A cell as our YAML files would write it."""
-    if not unit and mark != "," and _AS_IN_YAML.fullmatch(text) and column not in _PRICES:
+    if not unit and mark != "," and _AS_IN_YAML.fullmatch(text) and column not in PRICES:
         return text
-    if column in _PRICES:
+    if column in PRICES:
         if _OTHER_MONEY.search(text):
             raise Invalid(f"{quoted(text)} is not in US dollars; convert it")
         text, unit = _DOLLARS_AN_HOUR.sub("", text).strip(), ""
@@ -71,9 +71,9 @@ def _possible_marks(digits: str) -> set[str]:
 def _usual_mark(column: str, digits: str, separator: str) -> str:
     """For a number such as 1,024, where no other cell shows which mark is the decimal one."""
     written = digits[-4]
-    if written == "." and (separator == "," or column in _PRICES):
+    if written == "." and (separator == "," or column in PRICES):
         return "."
-    if separator == ";" and written == "," and column in _PRICES:
+    if separator == ";" and written == "," and column in PRICES:
         return ","
     if separator == "," and column in _COUNTS | _SIZES:
         return "."

@@ -5,7 +5,7 @@ import os
 import re
 import stat
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from io import BytesIO
 from pathlib import Path
@@ -15,6 +15,7 @@ from msgspec import Struct
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
+from fleetfit.model.program import StrPath
 from fleetfit.model.units import MIB
 from fleetfit.text.documents import Node, load_documents
 
@@ -123,3 +124,9 @@ def _unzip(data: bytes, name: str) -> bytes:
 def _check_size(size: int, name: str) -> None:
     if size > MAX_FILE_BYTES:
         raise Invalid(f"is larger than the limit of {MAX_FILE_BYTES // MIB} MiB", Source(name))
+
+
+def as_texts(values: Iterable[StrPath] | StrPath) -> tuple[str, ...]:
+    """One text or path where a list belongs is a list of one, not of its letters."""
+    listed = [values] if isinstance(values, str | os.PathLike) else values
+    return tuple(os.fspath(value) for value in listed)

@@ -7,13 +7,13 @@ from fleetfit.answers.schedule.results import PoolType, Schedule
 from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.units import GIB, WHOLE
+from fleetfit.systems.ecs.stack import resource, role
 from fleetfit.systems.target import Rendering, RenderNotes
 from fleetfit.systems.writing import json_text, round_up, stated
 
 _ROOT_GIB = 30  # the image's own volume, which also holds the containers' disks
 _MOST_NAMES = 50  # of workloads in one queue's Metadata, as a template may be 50 KB
 _EC2_TYPE = re.compile(r"[a-z][a-z0-9-]*\.[a-z0-9-]+")
-_POLICY = "arn:${AWS::Partition}:iam::aws:policy/service-role/"
 _PARAMETERS = {
     "Subnets": {"Type": "List<AWS::EC2::Subnet::Id>", "Description": "Where the machines start."},
     "SecurityGroups": {
@@ -57,28 +57,11 @@ def render(schedule: Schedule) -> Rendering:
     return notes.rendering(json_text(template))
 
 
-def _resource(kind: str, **properties: Any) -> dict[str, Any]:
-    return {"Type": f"AWS::{kind}", "Properties": properties}
-
-
-def _role(service: str, policy: str) -> dict[str, Any]:
-    trust = {
-        "Effect": "Allow",
-        "Principal": {"Service": f"{service}.amazonaws.com"},
-        "Action": "sts:AssumeRole",
-    }
-    return _resource(
-        "IAM::Role",
-        AssumeRolePolicyDocument={"Version": "2012-10-17", "Statement": [trust]},
-        ManagedPolicyArns=[{"Fn::Sub": _POLICY + policy}],
-    )
-
-
 def _identity() -> dict[str, Any]:
     return {
-        "ServiceRole": _role("batch", "AWSBatchServiceRole"),
-        "InstanceRole": _role("ec2", "AmazonEC2ContainerServiceforEC2Role"),
-        "InstanceProfile": _resource("IAM::InstanceProfile", Roles=[{"Ref": "InstanceRole"}]),
+        "ServiceRole": role("batch", "AWSBatchServiceRole"),
+        "InstanceRole": role("ec2", "AmazonEC2ContainerServiceforEC2Role"),
+        "InstanceProfile": resource("IAM::InstanceProfile", Roles=[{"Ref": "InstanceRole"}]),
     }
 
 
@@ -99,9 +82,9 @@ def _pool(name: str, one: PoolType, *, listed: bool) -> dict[str, Any]:
     if one.disk_bytes:
         volume = {"VolumeSize": _ROOT_GIB + round_up(one.disk_bytes, GIB), "VolumeType": "gp3"}
         disks = {"BlockDeviceMappings": [{"DeviceName": "/dev/xvda", "Ebs": volume}]}
-        resources[f"{name}Launch"] = _resource("EC2::LaunchTemplate", LaunchTemplateData=disks)
+        resources[f"{name}Launch"] = resource("EC2::LaunchTemplate", LaunchTemplateData=disks)
         compute["LaunchTemplate"] = {"LaunchTemplateId": {"Ref": f"{name}Launch"}}
-    resources[f"{name}Machines"] = _resource(
+    resources[f"{name}Machines"] = resource(
         "Batch::ComputeEnvironment",
         Type="MANAGED",
         State="ENABLED",
@@ -109,7 +92,7 @@ def _pool(name: str, one: PoolType, *, listed: bool) -> dict[str, Any]:
         ComputeResources=compute,
     )
     order = [{"Order": 1, "ComputeEnvironment": {"Ref": f"{name}Machines"}}]
-    queue = _resource("Batch::JobQueue", Priority=1, State="ENABLED", ComputeEnvironmentOrder=order)
+    queue = resource("Batch::JobQueue", Priority=1, State="ENABLED", ComputeEnvironmentOrder=order)
     if listed:
         # CloudFormation would read {{resolve:...}} or ${...} in a name as its own syntax.
         shown = [re.sub(r"[${}]", "_", workload) for workload in one.workloads[:_MOST_NAMES]]

@@ -37,7 +37,7 @@ def cluster(project: str, *, with_machines: bool) -> Json:
     return {
         "Cluster": resource("ECS::Cluster", ClusterName=project, CapacityProviders=providers),
         "LogGroup": resource("Logs::LogGroup", RetentionInDays=30),
-        "TaskExecutionRole": _role("ecs-tasks", "AmazonECSTaskExecutionRolePolicy"),
+        "TaskExecutionRole": role("ecs-tasks", "AmazonECSTaskExecutionRolePolicy"),
     }
 
 
@@ -65,7 +65,7 @@ def machines(project: str, capacity: Capacity) -> Json:
         "UserData": {"Fn::Base64": script},
     }
     return {
-        "EC2InstanceRole": _role("ec2", "AmazonEC2ContainerServiceforEC2Role"),
+        "EC2InstanceRole": role("ec2", "AmazonEC2ContainerServiceforEC2Role"),
         "EC2InstanceProfile": resource("IAM::InstanceProfile", Roles=[ref("EC2InstanceRole")]),
         "LaunchTemplate": resource("EC2::LaunchTemplate", LaunchTemplateData=launch),
         "AutoscalingGroup": resource(
@@ -89,7 +89,7 @@ def machines(project: str, capacity: Capacity) -> Json:
     }
 
 
-def _role(service: str, policy: str) -> Json:
+def role(service: str, policy: str) -> Json:
     statement = {
         "Effect": "Allow",
         "Principal": {"Service": f"{service}.amazonaws.com"},

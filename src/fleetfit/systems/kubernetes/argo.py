@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.order import in_order
-from fleetfit.model.units import MAX_SECONDS, parse_count, parse_duration, quoted
+from fleetfit.model.units import parse_count, parse_seconds, quoted
 from fleetfit.model.workload import Workload, Workloads
 from fleetfit.systems.kubernetes.manifests import Manifest
 from fleetfit.systems.kubernetes.release import read_release
@@ -346,9 +346,7 @@ def _counted(pod: Workload, copies: int, at_once: int | None) -> Workload:
 
 def _seconds(text: str) -> int | None:
     """None for a value that is known only at run time."""
-    if "{{" in text:
-        return None
-    return parse_count(text, MAX_SECONDS) if text.isdecimal() else parse_duration(text)
+    return None if "{{" in text else parse_seconds(text)
 
 
 def _union(groups: Sequence[Names]) -> Names:

@@ -10,7 +10,7 @@ from fleetfit.systems.kubernetes.quantities import parse_quantity, whole
 from fleetfit.systems.notes import Notes
 from fleetfit.text.documents import Node
 
-_SHAREABLE = {"ReadWriteMany", "ReadOnlyMany"}
+SHAREABLE = {"ReadWriteMany", "ReadOnlyMany"}
 _BALANCED_CLASSES = ("alb", "gce", "gce-internal", "azure-application-gateway")
 _REPLICAS = re.compile(r"timeSlicing\b.{0,400}?\breplicas[\"']?\s*:\s*([0-9]{1,4})\b", re.DOTALL)
 
@@ -96,7 +96,7 @@ class Claims:
 
 def _claim(spec: Node, name: str | None = None) -> Claim:
     size = spec["resources"]["requests"]["storage"].parse(parse_quantity)
-    one_machine = _SHAREABLE.isdisjoint(spec["accessModes"].texts())
+    one_machine = SHAREABLE.isdisjoint(spec["accessModes"].texts())
     return Claim(None if size is None else whole(size), name, one_machine)
 
 

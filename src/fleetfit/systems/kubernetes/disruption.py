@@ -11,6 +11,7 @@ from fleetfit.model.notes import Reason
 from fleetfit.model.selectors import ZONE, Selector, require
 from fleetfit.model.units import quoted
 from fleetfit.systems.kubernetes import apart
+from fleetfit.systems.kubernetes.claims import SHAREABLE
 from fleetfit.systems.kubernetes.cluster import naming
 from fleetfit.systems.kubernetes.manifests import Manifest, text_mapping
 from fleetfit.systems.kubernetes.node_rules import NODE_OPERATORS, requirement
@@ -24,7 +25,6 @@ _KEEP = (
 )
 MARKS = (*_KEEP, _SAFE_TO_EVICT)
 _CLOUD_DISKS = ("awsElasticBlockStore", "gcePersistentDisk", "azureDisk")
-_SHAREABLE = {"ReadWriteMany", "ReadOnlyMany"}
 
 
 def _marks(manifest: Manifest) -> dict[str, str]:
@@ -87,7 +87,7 @@ class Volumes:
     def tie(self, namespace: str, name: str) -> Tie:
         if (claim := self._claims.get((namespace, name))) is None:
             return Tie(zonal=True, guessed=True)
-        alone = _SHAREABLE.isdisjoint(claim.spec["accessModes"].texts())
+        alone = SHAREABLE.isdisjoint(claim.spec["accessModes"].texts())
         if (volume := self._volumes.get(claim.spec["volumeName"].text() or "")) is None:
             return Tie(zonal=alone, one_machine=alone, guessed=alone)
         with naming(volume):

@@ -6,15 +6,14 @@ from fleetfit.model.workload import Workloads
 from fleetfit.systems.native.read import read_entries
 from fleetfit.systems.reader import ReadOptions
 from fleetfit.text.documents import Node
+from fleetfit.text.figures import PRICES
 from fleetfit.text.files import SourceFile
 from fleetfit.text.header import find_header
-
-PRICE_COLUMNS = frozenset(("price", "spot_price"))
 
 
 def recognises(file: SourceFile) -> bool:
     header = find_header(file)
-    return bool(header and header.is_ours and PRICE_COLUMNS.isdisjoint(header.columns))
+    return bool(header and header.is_ours and PRICES.isdisjoint(header.columns))
 
 
 def read(files: Sequence[SourceFile], options: ReadOptions) -> Workloads:

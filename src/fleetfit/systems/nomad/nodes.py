@@ -28,7 +28,7 @@ from fleetfit.systems.nomad.api import (
 )
 from fleetfit.systems.nomad.placement import PORTABLE
 from fleetfit.systems.reader import ReadOptions
-from fleetfit.text.documents import Node, load_documents
+from fleetfit.text.documents import Node, load_documents, looks_like_json
 from fleetfit.text.files import SourceFile
 
 ENDED = ("complete", "failed", "lost")
@@ -43,8 +43,7 @@ _OWN_LABELS = {
 
 
 def recognises(file: SourceFile) -> bool:
-    is_json = re.match(r"\s*[{\[]", file.text) is not None
-    return is_json and '"SchedulingEligibility"' in file.text
+    return looks_like_json(file.text) and '"SchedulingEligibility"' in file.text
 
 
 def records_of(file: SourceFile) -> list[Node]:

@@ -8,7 +8,7 @@ from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note, Source
 from fleetfit.model.workload import Workloads
 from fleetfit.systems.reader import ReadOptions
-from fleetfit.text.documents import Node
+from fleetfit.text.documents import Node, looks_like_json
 from fleetfit.text.files import SourceFile
 
 # Possessive, so that a file of comments is passed over once.
@@ -27,7 +27,11 @@ def recognises(file: SourceFile) -> bool:
         # Terraform starts with variables too, and may hold a job in a heredoc.
         return bool(start[1] or (_HCL_JOB.search(file.text) and not _TERRAFORM.search(file.text)))
     try:
-        return _is_json(file) and bool(_GROUPS_KEY.search(file.text)) and any(_json_jobs(file))
+        return (
+            looks_like_json(file.text)
+            and bool(_GROUPS_KEY.search(file.text))
+            and any(_json_jobs(file))
+        )
     except Invalid:
         return False
 
@@ -59,7 +63,7 @@ def _jobs(
         from_files |= read_var_file(open_source(path))
     unused = {*options.variables, *from_files}
     for file in files:
-        if _is_json(file):
+        if looks_like_json(file.text):
             jobs = list(_json_jobs(file))
         else:
             root = Block.root(Evaluator(HclFile(file.text, file.name)))
@@ -70,10 +74,6 @@ def _jobs(
         yield from jobs
     for name in sorted(unused):
         warnings.append(make_note("nomad.unused-variable", name=name))
-
-
-def _is_json(file: SourceFile) -> bool:
-    return re.match(r"\s*[{\[]", file.text) is not None
 
 
 def _json_jobs(file: SourceFile) -> Iterator[Node]:
