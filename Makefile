@@ -6,7 +6,7 @@ DEPENDENCIES := import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')
 KERNEL := $(wildcard src/fleetfit/solver/kernel/*.py src/fleetfit/solver/kernel/*.pxd)
 
-.PHONY: demo test lint test-servers
+.PHONY: demo test lint docs test-servers
 
 demo: .venv/.installed
 	@$(BIN)/fleetfit plan examples/compose.yaml
@@ -19,6 +19,9 @@ lint: .venv/.ci
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/.ci
+	$(BIN)/mkdocs build --strict
 
 # Needs root and the servers that .ci/run installs.
 test-servers: .venv/.ci

@@ -1,47 +1,20 @@
-"""The manual's examples run, and its links lead somewhere.
+"""The README's and the guides' examples run, and the manual's links lead somewhere."""
 
-Blocks marked `sh` or `python` run in order, in a folder that holds examples/.
-"""
-
-import os
 import re
-import shutil
-import subprocess
-import sys
-from pathlib import Path
-
-import pytest
 
 import fleetfit
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))]
-RUNNERS = {"sh": ["bash", "-euo", "pipefail", "-c"], "python": [sys.executable, "-c"]}
+from tests.manual import GUIDES, PAGES, README, ROOT, check_examples, each_with_examples, shows
 
 
-def blocks(page, language):
-    return re.findall(rf"^```{language}\n(.*?)^```$", page.read_text(), re.M | re.S)
+@each_with_examples(GUIDES)
+def test_examples_run_and_print_what_is_shown(page, tmp_path):
+    check_examples(page, tmp_path)
 
 
-def each(pages):
-    return pytest.mark.parametrize("page", pages, ids=lambda page: page.name)
-
-
-@each([page for page in PAGES if any(blocks(page, language) for language in RUNNERS)])
-def test_examples_run(page, tmp_path):
-    shutil.copytree(ROOT / "examples", tmp_path / "examples")
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    for language, runner in RUNNERS.items():
-        if script := "".join(blocks(page, language)):
-            done = subprocess.run(
-                [*runner, script],
-                cwd=tmp_path,
-                env={**os.environ, "PATH": path},
-                stdin=subprocess.DEVNULL,
-                capture_output=True,
-                text=True,
-            )
-            assert done.returncode == 0, done.stderr
+def test_shown_output_must_be_whole_lines_in_order():
+    output = "one\ntwo\nthree\n"
+    assert shows("one\n...\nthree\n", output)
+    assert not any(shows(x, output) for x in ("one\nthree\n", "two\n...\none\n", "wo\n", "tw\n"))
 
 
 def test_links_lead_somewhere():
@@ -55,12 +28,15 @@ def test_links_lead_somewhere():
                 assert anchor in anchors, (page.name, name, anchor)
 
 
-def test_the_readme_shows_the_real_output_and_lists_every_page(cli):
-    shown = blocks(PAGES[0], "text")[0].removesuffix("  ...\n")
-    assert cli("plan", ROOT / "examples" / "compose.yaml").out.startswith(shown)
-    assert [
-        page.name for page in PAGES[1:] if str(page.relative_to(ROOT)) not in PAGES[0].read_text()
-    ] == []
+def test_the_files_that_the_manual_names_exist():
+    for page in PAGES:
+        for path in re.findall(r"`((?:src|examples|tests|tools)/[\w./-]*)`", page.read_text()):
+            assert (ROOT / path).exists(), (page.name, path)
+
+
+def test_the_readme_lists_every_page():
+    listed = README.read_text()
+    assert [page for page in PAGES[1:] if f"({page.relative_to(ROOT)})" not in listed] == []
 
 
 def test_every_public_name_exists_and_is_in_the_manual():
