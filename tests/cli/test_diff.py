@@ -155,3 +155,18 @@ def test_the_needs_of_every_sample_survive_being_saved():
             assert len(change_lines(changes.between({}, needs))) == len(needs)
             read += 1
     assert read > 20
+
+
+def test_a_small_change_does_not_show_the_schedulers_margin_as_a_cost(diff):
+    sizes = [(6, "500m", "1Gi"), (4, "1500m", "3Gi"), (5, "2", "2Gi"), (3, "250m", "6Gi")]
+    sizes += [(2, "3", "10Gi"), (7, "700m", "900Mi"), (2, "200m", "180Mi")]
+    names = "web", "api", "worker", "cache", "search", "cart", "ads"
+    rest = "".join(app(name, n, "x", *size) for name, (n, *size) in zip(names, sizes, strict=True))
+
+    def change(copies):
+        base, head = (rest + app("auth", n, "x", "100m", "128Mi") for n in (3, copies))
+        return diff(base, head, "--json", "--max-cpus", 8).json
+
+    small = change(4)
+    assert small["cost_change_per_month"] == 0 < small["capacity_change_per_month"] < 5
+    assert change(100)["cost_change_per_month"] > 100

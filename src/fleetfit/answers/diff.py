@@ -25,6 +25,7 @@ from fleetfit.model.workload import Workload, Workloads
 from fleetfit.solver.params import DEFAULT_SEARCH
 
 _SIZES = ("count", "cpu_millis", "memory_bytes", "disk_bytes")  # of which less is never harder
+_SMALL = Fraction(1, 100)  # of a fleet's cost; a replay cannot tell such a change from chance
 
 
 class Diff(Struct, Counted, frozen=True, kw_only=True):
@@ -50,10 +51,7 @@ class Diff(Struct, Counted, frozen=True, kw_only=True):
     @property
     def capacity_change_nanos(self) -> int | None:
         """An hour of the room that the head takes beyond the base, at its fleet's own rates."""
-        if self.base is None:
-            return None
-        prices = costs.unit_prices(self.head if self.head.cost_nanos else self.base)
-        return round(_worth(self.head, self.head, prices) - _worth(self.base, self.head, prices))
+        return None if self.base is None else _capacity_change(self.base, self.head)
 
     @property
     def capacity_change_per_month(self) -> float | None:
@@ -108,7 +106,7 @@ def diff(
     old, new = changes.needs_of(base), changes.needs_of(head)
     found, now = tuple(changes.between(old, new)), after.plan(DEFAULT_SEARCH)
     same = changes.take_the_same_room(old, new) and not (surge and _surges(base) != _surges(head))
-    was, warnings = None, list(_only_missing_before(base, head))
+    was, warnings, assumptions = None, list(_only_missing_before(base, head)), []
     try:
         was = (
             replace(now, assumptions=base.assumptions, warnings=base.warnings)
@@ -125,12 +123,14 @@ def diff(
             was = _on_the_others_machines(before, was, now)
         cheaper, dearer = sorted((was, now), key=lambda fleet: fleet.cost_nanos)
         same = _asks_no_more(dearer, cheaper, found)
+        if not same and (same := _only_the_margin_moved(cheaper, dearer, found)):
+            assumptions.append(make_note("diff.margin-left-out"))
     return Diff(
         changes=found,
         base=was,
         head=now,
         base_nanos=None if was is None else (now if same else was).cost_nanos,
-        assumptions=now.assumptions,
+        assumptions=(*assumptions, *now.assumptions),
         warnings=(*_not_about_flags(now.warnings, base), *warnings),
     )
 
@@ -176,9 +176,23 @@ def _on_the_others_machines(question: Question, dearer: Fleet, cheaper: Fleet) -
     return dearer
 
 
+def _only_sizes(found: Sequence[Change]) -> bool:
+    return all(change.field in (*_SIZES, changes.WORKLOAD) for change in found)
+
+
+def _only_the_margin_moved(cheaper: Fleet, dearer: Fleet, found: Sequence[Change]) -> bool:
+    """Whether a small change of sizes, which the exact plan absorbs, has led to another margin."""
+    if not (cheaper.orders and dearer.orders and _only_sizes(found)):
+        return False
+    worth = abs(_capacity_change(cheaper, dearer))
+    exact = dearer.exact_cost_nanos - cheaper.exact_cost_nanos
+    small = worth <= _SMALL * cheaper.cost_nanos
+    return small and exact <= worth < dearer.cost_nanos - cheaper.cost_nanos
+
+
 def _asks_no_more(small: Fleet, large: Fleet, found: Sequence[Change]) -> bool:
     """Whether `large` asks for all that `small` does, so that `small` can cost no more."""
-    if any(change.field not in (*_SIZES, changes.WORKLOAD) for change in found):
+    if not _only_sizes(found):
         return False
     larger = {workload.name: workload for workload in large.workloads}
 
@@ -192,6 +206,11 @@ def _asks_no_more(small: Fleet, large: Fleet, found: Sequence[Change]) -> bool:
         and all((a or 0) <= (b or 0) for a, b in zip(sizes(workload), sizes(other), strict=True))
         for workload in small.workloads
     )
+
+
+def _capacity_change(base: Fleet, head: Fleet) -> int:
+    prices = costs.unit_prices(head if head.cost_nanos else base)
+    return round(_worth(head, head, prices) - _worth(base, head, prices))
 
 
 def _worth(fleet: Fleet, machines: Fleet, prices: Sequence[Fraction]) -> Fraction:
