@@ -40,7 +40,7 @@ def test_text(cli, tmp_path, monkeypatch):
 Proven optimal: no fleet of the allowed types costs less.
 
 Rent
-  Count  Type   CPUs  Memory  GPUs           Price/h  A month
+  Count  Type   CPUs  Memory  GPUs           An hour  A month
       2  t4        4  16 GiB  1 x T4 16 GiB  $0.5000  $730.00
       1  small     2   8 GiB                 $0.1000   $73.00
 

@@ -73,7 +73,8 @@ def _headline(audit: Audit) -> Iterator[str]:
     if cost:
         gpus = f", {monthly(audit.idle.gpus)} of it on idle GPUs" * bool(audit.idle.gpus)
         idle = audit.idle.cost_nanos
-        yield f"No pod requests {percent(idle, cost)} of that: {MONTH.phrase(idle)}{gpus}."
+        part = percent(idle, cost)
+        yield f"{part} of that is idle, requested by no pod: {MONTH.phrase(idle)}{gpus}."
     if audit.steps:
         yield (
             f"{plural(len(audit.steps), 'step saves', 'steps save')} {MONTH.phrase(saved)}"
@@ -206,4 +207,4 @@ def _split(audit: Audit, most_rows: int) -> list[Part]:
             shares, figures.rounded_together(exact, MONTH.step_nanos), strict=True
         )
     ]
-    return [Table(("Owner", ">Pods", ">For GPUs", ">A month", ">Part"), rows)]
+    return [Table(("Owner", ">Pods", ">For GPUs", ">A month", ">Of total"), rows)]

@@ -210,7 +210,7 @@ def _rented(report: PlanReport, most_rows: int) -> list[Part]:
         cost = sum(load.cost_nanos for load in rest)
         count, others = sum(load.count for load in rest), plural(len(by_type), "other type")
         rows.append([f"{count:,}", others, "", "", "", "", report.period.money(cost)])
-    headers = (">Count", "Type", ">CPUs", ">Memory", "GPUs", ">Price/h", report.period.header)
+    headers = (">Count", "Type", ">CPUs", ">Memory", "GPUs", ">An hour", report.period.header)
     return [Table(headers, rows)] if rows else []
 
 

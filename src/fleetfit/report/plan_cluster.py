@@ -101,7 +101,7 @@ def bill_parts(bill: Bill) -> list[Part]:
         ),
         *[(f"Volumes ({format_size(bill.volume_bytes)})", bill.volumes)] * bool(bill.volume_bytes),
         *[(f"Load balancers ({bill.balancers:,})", bill.load_balancers)] * bool(bill.balancers),
-        ("At least" if None in bill.parts.values() else "In all", bill.total),
+        ("At least" if None in bill.parts.values() else "Total", bill.total),
     ]
     cells = [[name, "not known" if cost is None else money(cost)] for name, cost in rows]
     dated = f"All but the machines are list prices of {PRICES_DATE}, and traffic is not included."

@@ -54,7 +54,7 @@ def splits_sections(found: Splits, period: figures.Period) -> Iterator[Section]:
         headers = (">Cards", ">Each needs", "Type", "GPUs", ">Requests", ">An hour", period.header)
         yield Section("Ways to split it", [Table(headers, [_row(w, period) for w in found.ways])])
     yield bullets(
-        "With a shorter context or narrower weights",
+        "With a shorter context or quantized weights",
         [_saving(found, each, period) for each in found.savings],
     )
 
