@@ -1,7 +1,10 @@
 """Answers that would mislead without a word more, and slips that would lose something."""
 
+import json
+
 import pytest
 
+from tests.clusters import dump, eks_node
 from tests.shop import job, machine, shop, words
 
 SLURM_NODE = (
@@ -54,3 +57,15 @@ def test_the_page_never_overwrites_another_kind_of_file(cli, tmp_path):
     before = work.read_text()
     assert cli("plan", work, *rest, "--html", work).status == 2
     assert work.read_text() == before
+
+
+@pytest.mark.parametrize("command", ["plan", "schedule"])
+def test_machines_that_are_priced_in_another_region_than_the_nodes(cli, tmp_path, command):
+    (work := tmp_path / "work.yaml").write_text("workloads: [{name: a, cpus: 12, time: 1h}]")
+
+    def warned(zone):
+        (nodes := tmp_path / "nodes.json").write_text(json.dumps(dump(eks_node("n", zone=zone))))
+        said = words(cli(command, work, "--nodes", nodes, "--type", "m5.*").err)
+        return "but the machines are priced in us-east-1" in said
+
+    assert (warned("us-east-1a"), warned("eu-central-1a")) == (False, True)

@@ -44,6 +44,14 @@ def caveats(units: Iterable[Unit], machines: Collection[Machine]) -> Iterator[No
                 yield note_of(reason, member.name, member.source)
 
 
+def rented_elsewhere(nodes: Iterable[Machine], rented: Iterable[Machine]) -> Iterator[Note]:
+    """A warning where machines are rented in a region in which none of the user's nodes is."""
+    homes = tuple(sorted({node.region for node in nodes if node.region}))
+    region = next((machine.region for machine in rented if machine.region), None)
+    if homes and region and region not in homes:
+        yield make_note("answer.other-region", homes=homes, region=region)
+
+
 def _unset_labels(need: Need, rented: Machine) -> Iterator[Reason]:
     """A line for each label whose absence lets the work in, though nothing says it is absent."""
     rules = (rule for s in need.selectors if not s.system for term in s.terms for rule in term)

@@ -5,6 +5,10 @@ WORDS = {
     "gpu-came-to": "states no GPU model or size; assumed any, which came to {cards:or}",
     "selector-not-applied": "{selector:foreign}",
     "no-zones": "the catalog lists no zones; check that the type is sold in this one",
+    "other-region": (
+        "your nodes are in {homes:list}, but the machines are priced in {region}, from where they "
+        "may not be able to join them (--region)"
+    ),
     "unknown-gpu": "no GPU model is called {model:quoted}; did you mean {meant}?",
     "daemon-runs-nowhere": "runs once on every machine that it matches, and none here does",
     "compute-only": "The total is compute only: no volumes, traffic or control plane's fee.",

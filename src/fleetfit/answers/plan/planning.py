@@ -6,7 +6,7 @@ from math import inf
 
 from msgspec.structs import asdict, replace
 
-from fleetfit.answers.caveats import any_gpu, caveats, homeless, over_limits
+from fleetfit.answers.caveats import any_gpu, caveats, homeless, over_limits, rented_elsewhere
 from fleetfit.answers.place.nodes import Nodes, as_inventory
 from fleetfit.answers.place.placing import place
 from fleetfit.answers.plan.candidates import for_rent, owned
@@ -114,6 +114,7 @@ def plan(
             *inventory.warnings,
             *catalog.warnings,
             *_unpriced(market),
+            *rented_elsewhere(inventory.machines, rented),
             *caveats(sized.units, machines),
             *over_limits(sized.workloads, ((x.machine, x.workloads) for x in fleet.machines)),
             *homeless(sized.daemons, running),

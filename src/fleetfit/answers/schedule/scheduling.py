@@ -6,7 +6,7 @@ from math import floor
 
 from msgspec.structs import replace
 
-from fleetfit.answers.caveats import any_gpu, caveats
+from fleetfit.answers.caveats import any_gpu, caveats, rented_elsewhere
 from fleetfit.answers.place.nodes import Nodes, as_inventory, single_nodes
 from fleetfit.answers.schedule import pricing
 from fleetfit.answers.schedule.batch import Batch, Host
@@ -99,6 +99,7 @@ def schedule(
             *sized.warnings,
             *inventory.warnings,
             *catalog.warnings,
+            *rented_elsewhere(inventory.machines, rented),
             *caveats(sized.units, machines),
             *_not_modelled(sized.workloads),
         ),
