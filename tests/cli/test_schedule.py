@@ -87,3 +87,12 @@ def test_the_parts_of_one_job_start_together_and_a_dependency_is_owned_up_to(cli
     out = cli("schedule", script, "--deadline", "1h", "--json", "--type", "m5a.large").json
     assert [task["start_seconds"] for task in out["tasks"]] == [90, 90]
     assert "schedule.waits" in [warning["code"] for warning in out["warnings"]]
+
+
+@pytest.mark.parametrize(("own", "codes"), [(2, 1), (4, 0)])
+def test_it_says_why_a_wide_job_leaves_owned_nodes_idle(cli, file, own, codes):
+    script = file("#!/bin/sh\n#SBATCH --nodes=4 --time=10 --mem=1G\ntrue\n", "mpi.sh")
+    nodes = file(f"machines: [{{name: n, cpus: 8, memory: 32GiB, count: {own}}}]", "nodes.yaml")
+    out = cli("schedule", script, "--nodes", nodes, "--json", *FEW_TYPES).json
+    said = [note["code"] for note in out["assumptions"]].count("schedule.all-rented")
+    assert (said, out["cost"] > 0) == (codes, bool(codes))

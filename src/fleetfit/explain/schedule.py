@@ -5,6 +5,7 @@ WORDS = {
         "has no duration; assumed that it runs for its whole time limit "
         "(--set 'NAME.duration=20m' gives one)"
     ),
+    "all-rented": "keeps to one type of machine, so it is not split between your nodes and others",
     "over-limit": "is expected to take longer than its time limit, which would end it",
     "service": "is a service; taken as a task that ends, whose copies need not run at once",
     "topology": "has rules on zones or on its neighbours, which a schedule does not keep",

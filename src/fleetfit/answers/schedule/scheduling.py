@@ -92,6 +92,7 @@ def schedule(
             *any_gpu(sized.workloads),
             *sized.assumptions,
             *_limits_as_durations(sized.workloads),
+            *(_kept_off_own_nodes(result) if inventory.machines else ()),
             *inventory.assumptions,
             *(market.assumptions(rented[0].provider) if rented else ()),
         ),
@@ -197,6 +198,13 @@ def _limits_as_durations(workloads: Iterable[Workload]) -> Iterator[Note]:
     for workload in workloads:
         if workload.count and workload.duration_seconds is None:
             yield make_note("schedule.limit-as-duration", workload.name, workload.source)
+
+
+def _kept_off_own_nodes(result: Schedule) -> Iterator[Note]:
+    rented = {task.workload for task in result.tasks if not result.rentals[task.rental].owned}
+    for workload in result.workloads:
+        if workload.uniform and workload.name in rented:
+            yield make_note("schedule.all-rented", workload.name, workload.source)
 
 
 def _not_modelled(workloads: Iterable[Workload]) -> Iterator[Note]:
