@@ -365,3 +365,15 @@ def test_the_token_is_sent_and_never_shown(cli, monkeypatch, status, body, said)
     assert (done.status, seen) == (3, {"Bearer s3cret"})
     assert said in done.err
     assert "s3cret" not in done.err
+
+
+def test_too_little_history_is_neither_priced_nor_called_measured(cli, save):
+    usage = save("u.csv", samples(hours=3, web=(1, 500)))
+    assert cli("size", usage, "--json").json["after"] is None
+    planned = cli("plan", save("web.yaml", deployment("web")), "--usage", usage, "--json").json
+    assert codes(planned) & {"size.short", "size.applied"} == {"size.short"}
+
+
+def test_no_memory_at_all_is_no_sample(cli, save):
+    (size,) = cli("size", save("u.csv", samples(web=(1, 0))), "--json").json["sizes"]
+    assert (size["cpu_millis"], size["memory_bytes"]) == (1100, None)

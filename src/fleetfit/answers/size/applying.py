@@ -45,7 +45,9 @@ def resized(workloads: Workloads, sizes: Iterable[Size], *, retries: bool) -> Wo
             items.append(_service(workload, grouped[name], notes))
             if "/" in name and name not in (workload.name, _qualified(workload)):
                 notes.append(make_note("size.taken-for", workload.name, measured=name))
-    notes.insert(0, make_note("size.applied", count=len(linked)))
+    sized = {name for name, own in grouped.items() if any(s.stated != Resources() for s in own)}
+    if count := sum(name in sized for name in linked.values()):
+        notes.insert(0, make_note("size.applied", count=count))
     if again and retries:
         notes.append(make_note("size.retries-priced", count=again))
     left = [w for w in workloads if w.name not in linked and w.count != 0]

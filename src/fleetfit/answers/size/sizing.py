@@ -130,7 +130,8 @@ def _priced(sizing: Sizing, usage: Usage, catalog: Catalog, options: Options) ->
         workloads = linking.as_measured(usage.histories) or usage.repeated
         if usage.histories and usage.tasks:
             sizing = replace(sizing, warnings=(*sizing.warnings, make_note("size.tasks-apart")))
-    if not any(workload.count for workload in workloads):
+    known = sizing.workloads or any(one.cpu_millis or one.memory_bytes for one in sizing.sizes)
+    if not (known and any(workload.count for workload in workloads)):
         return replace(sizing, warnings=(*sizing.warnings, *workloads.warnings))
     stated = any(one.requested.memory_need or one.requested.cpu_need for one in sizing.sizes)
     stated |= sizing.workloads is not None and not any(w.past for w in workloads)

@@ -76,8 +76,8 @@ def usage(file: SourceFile, since_seconds: int) -> Usage:
         recent = table[table[:, 0] > start]
         cpus, memory = (
             Series(part[:, 0].astype(np.uint32), part[:, at]) if len(part) else None
-            for at in (1, 2)
-            for part in [recent[recent[:, at] >= 0]]
+            for at, least in ((1, 0), (2, 1))  # what uses no memory at all is not running
+            for part in [recent[recent[:, at] >= least]]
         )
         source = Source(file.name)
         histories.append(
