@@ -1,7 +1,6 @@
 PYTHON ?= python3
 BIN := .venv/bin
-# Python compiles what it imports, which is a small part of what is installed.
-PIP := PIP_COMPILE=0 $(BIN)/pip install -q --disable-pip-version-check
+PIP := $(BIN)/pip install -q --disable-pip-version-check
 DEPENDENCIES := import tomllib; \
 	print(*tomllib.load(open('pyproject.toml', 'rb'))['project']['dependencies'], sep='\n')
 KERNEL := $(wildcard src/fleetfit/solver/kernel/*.py src/fleetfit/solver/kernel/*.pxd)
@@ -30,10 +29,11 @@ test-servers: .venv/.ci
 $(BIN)/pip:
 	$(PYTHON) -m venv .venv
 
-# The kernel compiles while the dependencies are fetched.
+# The kernel compiles while the dependencies are fetched. Its build tools need no bytecode.
 .venv/.installed: pyproject.toml setup.py $(KERNEL) | $(BIN)/pip
-	$(PIP) --no-deps -e . & kernel=$$!; \
-	$(BIN)/python -c "$(DEPENDENCIES)" | $(PIP) -r /dev/stdin && wait $$kernel
+	PIP_COMPILE=0 $(PIP) --no-deps -e . & kernel=$$!; \
+	$(BIN)/python -c "$(DEPENDENCIES)" | $(PIP) -r /dev/stdin && \
+	$(BIN)/python -m compileall -q src && wait $$kernel
 	@touch $@
 
 .venv/.test: tests/requirements.txt .venv/.installed
