@@ -13,7 +13,7 @@ demo: .venv/.installed
 test: .venv/.test
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
-lint: .venv/.ci
+lint: .venv/.ci docs
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy

@@ -1,4 +1,5 @@
 site_name: fleetfit
+site_dir: build/site
 use_directory_urls: false # so that the built site also opens from a disk
 theme:
   name: mkdocs
