@@ -69,3 +69,21 @@ def test_machines_that_are_priced_in_another_region_than_the_nodes(cli, tmp_path
         return "but the machines are priced in us-east-1" in said
 
     assert (warned("us-east-1a"), warned("eu-central-1a")) == (False, True)
+
+
+@pytest.mark.parametrize(("web", "warnings"), [(None, 1), ("on-demand", 0), ("spot", 0)])
+@pytest.mark.parametrize("flags", [(), ("--to", "karpenter")])
+def test_work_that_the_scheduler_may_put_on_spot_nodes(cli, tmp_path, web, warnings, flags):
+    def deployment(name, kind):
+        selector = {"karpenter.sh/capacity-type": kind} if kind else {}
+        needs = {"name": "c", "resources": {"requests": {"cpu": 1, "memory": "1Gi"}}}
+        spec = {"template": {"spec": {"containers": [needs], "nodeSelector": selector}}}
+        kind = {"apiVersion": "apps/v1", "kind": "Deployment"}
+        return kind | {"metadata": {"name": name}, "spec": spec}
+
+    place = {"provider": "aws", "region": "us-east-1"}
+    offers = [machine("m5.xlarge", 4, 16, 1 + od, spot=not od, **place) for od in (0, 1)]
+    work, *catalog = shop(tmp_path, [], offers)
+    work.write_text(json.dumps(dump(deployment("web", web), deployment("batch", "spot"))))
+    said = words(cli("plan", work, *catalog, *flags).err)
+    assert said.count("nothing keeps other work off the spot nodes") == warnings

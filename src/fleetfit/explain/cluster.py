@@ -13,6 +13,10 @@ WORDS = {
         "no fleet was found that kube-scheduler fills in every order, so this is the exact plan; "
         "pods may stay Pending unless they are placed as shown"
     ),
+    "spot-nodes-open": (
+        "nothing keeps other work off the spot nodes, where it would take planned room; taint "
+        "them, or have it select on-demand"
+    ),
     "zones-assumed": "the fleet may use the zones {zones:list} (--zones)",
     "types-in-all-zones": "the catalog lists no zones, so each type is taken to be sold in all",
     "volumes-in-one-zone": (

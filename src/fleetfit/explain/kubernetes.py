@@ -59,9 +59,6 @@ WORDS = {
         "nodes differ in {keys:list}, which the replay of the scheduler left out; pods that select "
         "on that may need more nodes"
     ),
-    "spot-nodes-open": (
-        "nothing keeps other work off the spot nodes; taint them, or select on-demand"
-    ),
     "label-not-given": "selects on {rule}, which these nodes are not given",
     "anti-affinity-within-render": "its anti-affinity holds among workloads rendered together only",
     "pod-resources-refused": (

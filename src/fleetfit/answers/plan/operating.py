@@ -18,6 +18,7 @@ from fleetfit.answers.results import Fleet, Load
 from fleetfit.explain import because, make_note, nothing_fits
 from fleetfit.market.market import Market
 from fleetfit.match.labels import zone_of, zone_rules
+from fleetfit.match.room import mismatches
 from fleetfit.match.topology import hard_rules, rules_of
 from fleetfit.model.errors import Invalid, NoFit
 from fleetfit.model.machine import Machine
@@ -98,6 +99,8 @@ def operable(exact: Fleet, setting: Setting) -> Fleet:
             fleet = _filled(fleet, margin)
     if setting.scheduled and not orders:
         warnings.append(make_note("cluster.not-filled"))
+    if setting.scheduled and _strays_onto_spot(fleet, setting.units):
+        warnings.append(make_note("cluster.spot-nodes-open"))
     fleet = replace(
         fleet,
         lower_bound_nanos=_bound(exact, setting, zones),
@@ -112,6 +115,13 @@ def operable(exact: Fleet, setting: Setting) -> Fleet:
     return _noted(
         fleet, list(_assumed(fleet, setting, offers)), [*warnings, *_risks(fleet, setting)]
     )
+
+
+def _strays_onto_spot(fleet: Fleet, units: Sequence[Unit]) -> bool:
+    """The replay keeps work that is not preemptible off spot nodes. The scheduler does not."""
+    spot = {load.machine for load in fleet.machines if load.machine.spot and not load.owned}
+    needs = {replace(unit.need, preemptible=True) for unit in units if not unit.need.preemptible}
+    return any(not any(mismatches(need, machine)) for machine in spot for need in needs)
 
 
 def _order_work(copies: int, machines: int, setting: Setting) -> float:

@@ -328,8 +328,8 @@ def _own_up(
         notes.assumptions.append(make_note("kubernetes.own-order"))
     if any(taint.key in _TAINTED for group in groups for taint in group.machine.taints):
         notes.assumptions.append(make_note("kubernetes.device-taints"))
-    if len({group.machine.spot for group in groups}) > 1:
-        notes.warnings.append(make_note("kubernetes.spot-nodes-open"))
+    if not fleet.orders and len({group.machine.spot for group in groups}) > 1:
+        notes.warnings.append(make_note("cluster.spot-nodes-open"))
     for group in groups:
         labels = tuple(group.labels(domains).items())
         node = replace(group.machine, labels=labels, system=SYSTEM, labels_complete=True)
