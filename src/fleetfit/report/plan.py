@@ -176,14 +176,13 @@ def _bound(fleet: Fleet, period: figures.Period, limited: bool) -> str:
         which = "within your limits" if limited else "of the allowed types"
         return f"Proven optimal: no fleet {which} costs less{' an hour' * (period.hours == 1)}."
     bound = fleet.lower_bound_nanos * period.hours // period.step_nanos * period.step_nanos
-    if fleet.is_padded and bound:
-        least = f"less than {period.total(bound)} {period.words}"
+    if not bound:
+        return "Not proven: a cheaper fleet may exist."
+    least = f"less than {period.total(bound)} {period.words}"
+    if fleet.is_padded:
         return f"However the copies are placed, no {'such ' * limited}fleet costs {least}."
     how_near = f"Within {ceil(fleet.gap * 10_000) / 100:g}% of the optimum"
-    return (
-        f"{how_near if bound else 'Not proven'}: no {'such ' * limited}fleet costs less than "
-        f"{period.total(bound)} {period.words}."
-    )
+    return f"{how_near}: no {'such ' * limited}fleet costs {least}."
 
 
 def _rented(report: PlanReport, most_rows: int) -> list[Part]:
