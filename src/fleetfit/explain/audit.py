@@ -44,7 +44,10 @@ WORDS = {
         "the jobs {jobs:some} are not listed, so their constraints and volumes are not known; each"
         " group is kept to the datacenters, pools and classes that it runs in"
     ),
-    "waiting": "room is kept for the pods that wait for a node: {pods:some}",
+    "waiting": (
+        "the best fleet has room for the pods that wait for a node, but the steps add none for "
+        "them: {pods:some}"
+    ),
     "fits-nowhere": "its pods wait for a node, and no type in the cluster's pools would hold one",
     # The best fleet
     "edited": (
