@@ -67,6 +67,8 @@ def test_an_unpriced_node_makes_the_answer_incomplete(cli, saved):
     shown = cli("audit", path, "--strict")
     assert shown.status == 1 and shown.out.startswith("At least $280.32 a month")
     assert "Not counted: n1." in " ".join(shown.out.split()) and "proven" not in shown.out
+    assert "A month, at least" in shown.out
+    assert cli("audit", path, "--json").json["best"]["complete"] is False
 
 
 def test_names_stay_text_in_commands_and_markdown(cli, saved):

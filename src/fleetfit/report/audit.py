@@ -76,9 +76,10 @@ def _headline(audit: Audit) -> Iterator[str]:
         part = percent(idle, cost)
         yield f"{part} of that is idle, requested by no pod: {MONTH.phrase(idle)}{gpus}."
     if audit.steps:
+        share = f" ({percent(saved, cost)})" * audit.complete
         yield (
             f"{plural(len(audit.steps), 'step saves', 'steps save')} {MONTH.phrase(saved)}"
-            f" ({percent(saved, cost)}). A replay of the scheduler placed every pod in all"
+            f"{share}. A replay of the scheduler placed every pod in all"
             f" {audit.orders:,} orders of eviction that were tried, which is evidence and not a"
             " proof. Nothing has been changed."
         )
@@ -107,8 +108,8 @@ def _ladder(audit: Audit) -> list[Part]:
         return []
 
     def row(name: str, nodes: int | None, cost: int) -> list[str]:
-        saves = "" if cost == today else f"{(today - cost) / today:.0%}"
-        return [name, "" if nodes is None else f"{nodes:,}", monthly(cost), saves]
+        saves = f"{(today - cost) / today:.0%}" if audit.complete else monthly(today - cost)
+        return [name, "" if nodes is None else f"{nodes:,}", monthly(cost), saves * (cost != today)]
 
     def of(name: str, fleet: Fleet) -> list[str]:
         return row(name, sum(load.count for load in fleet.machines), fleet.cost_nanos)
@@ -132,7 +133,8 @@ def _ladder(audit: Audit) -> list[Part]:
             " No fleet for these pods and rules costs less than"
             f" {money(bound - bound % MONTH.step_nanos)} a month, which is proven."
         )
-    return [Table(("Fleet", ">Nodes", ">A month", ">Saves"), rows), *[said] * bool(said)]
+    costs = ">A month" if audit.complete else ">A month, at least"
+    return [Table(("Fleet", ">Nodes", costs, ">Saves"), rows), *[said] * bool(said)]
 
 
 def _counted(counts: Counter[str], most: int = 6) -> str:

@@ -99,11 +99,11 @@ def audit(
     if best is None or (as_it_is and route.saving > possible and (ground.homes >= 0).all()):
         best = _by_steps(best, ground, route, goal, catalog)
     after = tuple(outcome.standings(ground, route, nodes, after=True))
-    measured = best
+    measured = best = _with_unpriced(best, unpriced)
     if usage is not None:
         wanted = resize(wanted, usage)
         sized = list(shapes_of(cluster, (_sized(workload, options) for workload in wanted)))
-        measured = best_fleet(setting, sized, wanted)
+        measured = _with_unpriced(best_fleet(setting, sized, wanted), unpriced)
     owners, idle = today.split(cluster, offers, prices, owner)
     return Audit(
         cluster=cluster,
@@ -122,6 +122,11 @@ def audit(
         assumptions=_once(_assumed(setting, pools), wanted.assumptions, measured.assumptions),
         warnings=_once(warnings, wanted.warnings, prices.warnings, measured.warnings),
     )
+
+
+def _with_unpriced(fleet: Fleet, unpriced: Iterable[Note]) -> Fleet:
+    """Every fleet keeps the nodes that have no price, so its cost is not complete either."""
+    return replace(fleet, warnings=(*unpriced, *fleet.warnings))
 
 
 def _staying(ground: Ground) -> tuple[list[Node], frozenset[str]]:
