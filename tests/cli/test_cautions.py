@@ -4,8 +4,8 @@ import json
 
 import pytest
 
-from tests.clusters import dump, eks_node
-from tests.shop import job, machine, shop, words
+from tests.clusters import dump, eks_node, running
+from tests.shop import EXAMPLES, job, machine, shop, words
 
 SLURM_NODE = (
     "NodeName=n CPUAlloc=0 CPUTot=8 Gres=gpu:a100:2 RealMemory=64000 AllocMem=0 State=IDLE "
@@ -87,3 +87,21 @@ def test_work_that_the_scheduler_may_put_on_spot_nodes(cli, tmp_path, web, warni
     work.write_text(json.dumps(dump(deployment("web", web), deployment("batch", "spot"))))
     said = words(cli("plan", work, *catalog, *flags).err)
     assert said.count("nothing keeps other work off the spot nodes") == warnings
+
+
+@pytest.mark.parametrize("pods", [0, 1])
+def test_surviving_does_not_cover_what_already_runs(cli, tmp_path, pods):
+    there = dump(eks_node("n0"), eks_node("n1"), *[running("old-0", "n0", "6")] * pods)
+    (nodes := tmp_path / "nodes.json").write_text(json.dumps(there))
+    work = shop(tmp_path, [job("web", count=2)])
+    said = words(cli("plan", *work, "--nodes", nodes, "--survive", "machine").err)
+    assert said.count("no room is left for what already runs on n0:") == pods
+
+
+def test_nodes_that_a_spread_by_zone_cannot_use(cli, tmp_path):
+    (nodes := tmp_path / "nodes.json").write_text(
+        json.dumps({"machines": [machine("n", 8, 32, 0)]})
+    )
+    flags = "--nodes", nodes, "--type", "m5.*", "--no-advice", "--json"
+    answer = cli("plan", EXAMPLES / "zones.yaml", *flags).json
+    assert "cluster.nodes-without-zone" in {note["code"] for note in answer["assumptions"]}

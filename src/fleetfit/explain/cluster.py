@@ -23,6 +23,11 @@ WORDS = {
         "all machines are in one zone, so that volumes can follow their pods (--zones)"
     ),
     "waits-for-zone": "a copy whose zone is lost waits for it, since its volume is there",
+    "running-not-covered": (
+        "no room is left for what already runs on {nodes:some}: if a {lost} is lost, that work "
+        "may wait, or take the room of the planned work"
+    ),
+    "nodes-without-zone": "spreads by zone, so it cannot use nodes that state none: {nodes:some}",
     "lost-together": "its copies share one machine, so they are lost together and start again",
     "nothing-spreads": (
         "nothing makes the scheduler keep its copies from sharing one {lost}; give it a "

@@ -238,6 +238,10 @@ def _assumed(fleet: Fleet, setting: Setting, offers: Sequence[Machine]) -> Itera
         yield make_note("cluster.zones-assumed", zones=fleet.zones)
     if fleet.zones and not any(offer.zones for offer in offers):
         yield make_note("cluster.types-in-all-zones")
+    if fleet.zones and (nodes := tuple(node.name for node in setting.nodes if not zone_of(node))):
+        for unit in setting.units:
+            if any((rule.kind, rule.domain) == ("spread", "zone") for rule in hard_rules(unit)):
+                yield make_note("cluster.nodes-without-zone", unit.name, unit.source, nodes=nodes)
     if setting.operation.survive and not fleet.zones and any(map(is_zonal, setting.units)):
         yield make_note("cluster.volumes-in-one-zone")
 
@@ -245,6 +249,8 @@ def _assumed(fleet: Fleet, setting: Setting, offers: Sequence[Machine]) -> Itera
 def _risks(fleet: Fleet, setting: Setting) -> Iterator[Note]:
     """What a loss does to some workloads, however the fleet is chosen."""
     survive = setting.operation.survive
+    if survive and (busy := tuple(node.name for node in setting.nodes if node.busy)):
+        yield make_note("cluster.running-not-covered", nodes=busy, lost=survive)
     unaided = _unaided(setting, True) if fleet.orders else {}
     for shape, unit in enumerate(setting.units if survive else ()):
         rules, about = rules_of(unit), (unit.name, unit.source)
