@@ -105,3 +105,10 @@ def test_nodes_that_a_spread_by_zone_cannot_use(cli, tmp_path):
     flags = "--nodes", nodes, "--type", "m5.*", "--no-advice", "--json"
     answer = cli("plan", EXAMPLES / "zones.yaml", *flags).json
     assert "cluster.nodes-without-zone" in {note["code"] for note in answer["assumptions"]}
+
+
+def test_a_selector_for_spot_where_the_catalog_has_none(cli, tmp_path):
+    pod = running("batch-0", None, nodeSelector={"karpenter.sh/capacity-type": "spot"})
+    (work := tmp_path / "pod.json").write_text(json.dumps(pod))
+    done = cli("plan", work)
+    assert done.status == 1 and "The catalog has no spot prices" in done.err

@@ -37,6 +37,7 @@ WORDS = {
     "smallest-change": "Smallest change, which fits {type}: {flags:words}",
     "gpu-flag": "If you gave --gpu-{what}, change that flag instead.",
     "fits-apart": "Each copy fits alone: `fleetfit plan` spreads them over several machines.",
+    "no-spot-prices": "The catalog has no spot prices; `fleetfit catalog update` fetches them.",
     "no-one-region": "no one region has a type for each of {names:some}",
     "holder-unpriced": "{type}, with {cpus:millis} CPUs, holds it but has no price.",
     "holder-too-big": (
