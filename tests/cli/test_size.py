@@ -377,3 +377,9 @@ def test_too_little_history_is_neither_priced_nor_called_measured(cli, save):
 def test_no_memory_at_all_is_no_sample(cli, save):
     (size,) = cli("size", save("u.csv", samples(web=(1, 0))), "--json").json["sizes"]
     assert (size["cpu_millis"], size["memory_bytes"]) == (1100, None)
+
+
+def test_a_stray_time_that_moves_the_window_is_named(cli, save):
+    usage = save("u.csv", samples(web=(1, 500)) + "web,2099-01-01T00:00:00Z,1,500MiB\n")
+    said = " ".join(cli("size", usage).out.split())
+    assert "left out 72 samples" in said and "on 2099-01-01" in said

@@ -41,6 +41,10 @@ WORDS = {
         "has no kube-state-metrics, so owners were told from the names of pods, and requests and"
         " autoscalers are known only from --files"
     ),
+    "older-samples": (
+        "left out {count:#sample} from before the window, which ends with the latest, on {day}"
+        " (--since)"
+    ),
     "server-warning": "Prometheus warns: {text}",
     "sampled": (
         "Slurm samples memory, by default every 30 seconds, so MaxRSS can miss a brief peak, or"

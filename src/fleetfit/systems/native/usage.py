@@ -10,6 +10,7 @@ from itertools import islice
 
 import numpy as np
 
+from fleetfit.explain import make_note
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Source
 from fleetfit.model.units import (
@@ -70,7 +71,8 @@ def usage(file: SourceFile, since_seconds: int) -> Usage:
     tables = {key: np.frombuffer(samples).reshape(-1, 3) for key, samples in found.items()}
     if 0 < max(table[:, 2].max() for table in tables.values()) < MIB:
         raise Invalid("memory needs a unit, in each cell or as in: memory (MiB)", header)
-    start = max(table[:, 0].max() for table in tables.values()) - since_seconds
+    latest = max(table[:, 0].max() for table in tables.values())
+    start = latest - since_seconds
     histories = []
     for (name, container), table in tables.items():
         recent = table[table[:, 0] > start]
@@ -83,7 +85,10 @@ def usage(file: SourceFile, since_seconds: int) -> Usage:
         histories.append(
             History(workload=name, container=container, source=source, cpus=cpus, memory=memory)
         )
-    return Usage(histories=tuple(histories))
+    older = sum(int((table[:, 0] <= start).sum()) for table in tables.values())
+    day = datetime.fromtimestamp(latest, UTC).date().isoformat()
+    notes = (make_note("size.older-samples", None, Source(file.name), count=older, day=day),)
+    return Usage(histories=tuple(histories), assumptions=notes if older else ())
 
 
 def _parsers(
