@@ -35,7 +35,7 @@ from benchmarks.plan_workloads import (
 from fleetfit.solver.problem import Problem
 from fleetfit.solver.race import race
 
-FIRST_SEED = 1001  # the solver was tuned on seeds below 200
+FIRST_SEED = 2001  # the solver was tuned on lower seeds
 # A name is a workload, then any rules. Each has the gap in percent and the seconds to aim at.
 TARGETS = {
     "deployments-500": (0.5, 3),

@@ -19,6 +19,7 @@ MAX_TALLIES = 16
 TALLIED = 1.0  # of all machines must take a copy, for a limit per machine to count as binding
 LEAST_CLUSTERS = 24
 MAX_COLUMNS = 2500
+COARSE, MORE_CLUSTERS = 0.003, 48
 _PER_MACHINE = 1e-5  # a token charge, so that of equal bargains the larger type is wanted
 _UNPLACED = 1000  # times the dearest price
 
@@ -143,12 +144,25 @@ class VolumeProgram:
         self.program.add_columns(penalty, ones, np.arange(clusters), ones)
 
 
+def _fine_enough(problem: Problem, meter: Meter) -> tuple[VolumeProgram, int]:
+    """Return the program without tallies, and how many clusters it needed beyond the usual.
+
+    Unlike shapes in one cluster give poor duals, whose bound falls short of the program's cost.
+    """
+    program = VolumeProgram(problem, meter)
+    if program.cluster.max() + 1 < len(problem.demand) and not problem.owned.any():
+        volumes, duals = program.bound()
+        if volumes.machines @ problem.price > duals.bound * (1 + COARSE):
+            return VolumeProgram(problem, meter, own_clusters=MORE_CLUSTERS), MORE_CLUSTERS
+    return program, 0
+
+
 def relax(problem: Problem, meter: Meter) -> VolumeProgram:
     """Return the volume program, with a tally for each limit per machine that may bind.
 
     Tallies make the program several times slower, so it is first solved without them.
     """
-    plain = VolumeProgram(problem, meter)
+    plain, extra = _fine_enough(problem, meter)
     capped = np.flatnonzero(problem.per_machine < problem.demand)
     groups = [([int(shape)], int(problem.per_machine[shape])) for shape in capped]
     rivals: dict[int, list[int]] = defaultdict(list)
@@ -173,7 +187,7 @@ def relax(problem: Problem, meter: Meter) -> VolumeProgram:
         tallies[shapes, index] = 1
     limits = np.array([[limit for _, limit in groups]] * len(problem.price), dtype=np.int64)
     resources = np.hstack([problem.weights, tallies]), np.hstack([problem.capacity, limits])
-    return VolumeProgram(problem, meter, resources, own_clusters=len(groups))
+    return VolumeProgram(problem, meter, resources, own_clusters=extra + len(groups))
 
 
 def like_shapes(problem: Problem, weights: Floats, wanted: int) -> Ints:
