@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import cache
+from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
@@ -305,6 +306,27 @@ def test_surviving_a_machine():
     room = sorted(one.node.machine.cpu_millis for one in found.after)
     assert found.steps and sum(room[:-1]) >= 1500
     assert sum(load.count for load in found.best.machines) > 1
+
+
+def test_steps_that_survive_for_less_are_the_best_fleet():
+    cluster = fleetfit.load_cluster(Path(__file__).parents[2] / "examples/cluster.json")
+    found = fleetfit.audit(cluster, few_types(), survive="machine", search=QUICK)
+    assert found.best.cost_nanos <= found.after_steps_nanos < found.cost_nanos
+    assert "audit.steps-fall-short" not in codes(found.assumptions)
+
+
+@pytest.mark.parametrize(
+    ("cpus", "how", "words"),
+    [
+        ("3", {"survive": "machine"}, "copies of web in more than one machine"),
+        ("0.5", {"limits": fleetfit.Limits(min_machines=2)}, "keep to the limits"),
+        ("3", {"edits": {"set": ["web.cpus=7"]}}, "as they are edited"),
+    ],
+)
+def test_a_best_fleet_dearer_than_the_steps_says_why(cpus, how, words):
+    found = audit(eks_node("n"), running("web-0", "n", cpus), running("web-1", "n", cpus), **how)
+    assert found.best.cost_nanos > found.after_steps_nanos
+    assert audit_page(found).count(words) == 1
 
 
 def test_edits_change_the_best_fleet_and_not_the_steps():

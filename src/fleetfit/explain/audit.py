@@ -75,6 +75,16 @@ WORDS = {
     ),
     "kept": "the best fleet keeps {nodes:some}: control-plane, unpriced, or the only home of a pod",
     "no-best": "no best fleet was found, so the nodes after the steps stand in for it: {cause}",
+    "steps-fall-short": (
+        "the best fleet costs more than the nodes after the steps, since it does more:"
+        " {unmet:clauses}"
+    ),
+    "unmet-edits": "it holds the pods as they are edited or sized",
+    "unmet-waiting": "it has room for the pods that wait",
+    "unmet-survive": "it can lose any one {lost}, which today's nodes are not known to survive",
+    "unmet-parted": "it has copies of {names:some} in more than one {lost}",
+    "unmet-limits": "all of its machines keep to the limits, and not only the new ones",
+    "unmet-plan": "it uses only the types allowed, and keeps on-demand work off spot",
     # Blockers
     "control-plane": "control plane",
     "marked": "marked {mark}",

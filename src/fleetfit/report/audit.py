@@ -29,6 +29,7 @@ from fleetfit.systems import registry
 
 MOST_ROWS = 10  # of a table in the terminal or in Markdown
 MOST_COMMANDED = 25  # nodes of a step whose commands are shown there
+_IN_LADDER = "audit.steps-fall-short"
 
 
 def audit_sections(audit: Audit, most_rows: int = MOST_ROWS) -> list[Section]:
@@ -47,7 +48,8 @@ def opening_sections(audit: Audit, most_rows: int) -> Iterator[Section]:
 
 def closing_sections(audit: Audit, most_rows: int) -> Iterator[Section]:
     yield Section("Today's whole bill", bill_parts(todays_bill(audit)) if audit.offers else [])
-    yield bullets("Assumed", terminal.folded(audit.assumptions, most_notes(most_rows)))
+    assumed = [note for note in audit.assumptions if note.code != _IN_LADDER]
+    yield bullets("Assumed", terminal.folded(assumed, most_notes(most_rows)))
     yield Section(None, [figures.prices_line(audit.best.catalog)])
 
 
@@ -134,7 +136,10 @@ def _ladder(audit: Audit) -> list[Part]:
             f" {money(bound - bound % MONTH.step_nanos)} a month, which is proven."
         )
     costs = ">A month" if audit.complete else ">A month, at least"
-    return [Table(("Fleet", ">Nodes", costs, ">Saves"), rows), *[said] * bool(said)]
+    why = (
+        f"{n.message[0].upper()}{n.message[1:]}." for n in audit.assumptions if n.code == _IN_LADDER
+    )
+    return [Table(("Fleet", ">Nodes", costs, ">Saves"), rows), *why, *[said] * bool(said)]
 
 
 def _counted(counts: Counter[str], most: int = 6) -> str:

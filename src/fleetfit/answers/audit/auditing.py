@@ -1,6 +1,7 @@
 """`audit`: the question, put together from its parts."""
 
-from collections.abc import Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -11,13 +12,13 @@ from fleetfit.answers.audit.pools import Pools
 from fleetfit.answers.audit.results import Audit
 from fleetfit.answers.audit.shapes import shapes_of
 from fleetfit.answers.audit.steps import Goal, Route, find_route
-from fleetfit.answers.results import Fleet
+from fleetfit.answers.results import Fleet, Load
 from fleetfit.answers.size.sizing import resize
-from fleetfit.explain import make_note
+from fleetfit.explain import because, make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.cluster import Cluster, Node
 from fleetfit.model.errors import Invalid, NoFit
-from fleetfit.model.notes import Note
+from fleetfit.model.notes import Note, Reason
 from fleetfit.model.options import DEFAULT_OPTIONS, MAX_ZONES, NO_LIMITS, Limits, Operation, Options
 from fleetfit.model.usage import Usage
 from fleetfit.model.workload import Workload
@@ -25,6 +26,8 @@ from fleetfit.solver.params import DEFAULT_SEARCH, Search
 
 _LARGE = 10_000  # pods, beyond which the best fleet gets less effort than `plan` would give it
 _LARGE_EFFORT = 0.2
+_SMALL = 60  # pods, up to which the usual effort tries too few fleets that survive a loss
+_SMALL_EFFORT = 5
 
 
 def audit(
@@ -78,9 +81,7 @@ def audit(
     setting = Setting(
         *(cluster, offers, catalog, choices, kept, fixed),
         *(options, limits, replace(operation, zones=tuple(pools.zones[:MAX_ZONES]) or None)),
-        replace(
-            search, effort=search.effort * (_LARGE_EFFORT if len(cluster.pods) > _LARGE else 1)
-        ),
+        replace(search, effort=search.effort * _effort(len(cluster.pods), survive)),
     )
     warnings = [*unpriced, *_waiting(cluster, setting)]
     as_it_is = planned == running and not survive and limits == NO_LIMITS
@@ -96,9 +97,19 @@ def audit(
     goal = Goal(list(_rows(best, ground)) if best else (), possible, survive, limits, search.effort)
     route = find_route(ground, goal)
     nodes = outcome.nodes_of(ground, route)
-    if best is None or (as_it_is and route.saving > possible and (ground.homes >= 0).all()):
-        best = _by_steps(best, ground, route, goal, catalog)
     after = tuple(outcome.standings(ground, route, nodes, after=True))
+    assumptions = list(_assumed(setting, pools))
+    if best is None:
+        best = _by_steps(best, ground, route, goal, catalog)
+    elif route.saving > possible:
+        unmet = tuple(_unmet(ground, route, goal, edited=planned != running))
+        if not _within([standing.load for standing in after], limits):
+            unmet += (because("audit.unmet-limits"),)
+        found = best if unmet else _by_steps(best, ground, route, goal, catalog)
+        if found is best:
+            unmet = unmet or (because("audit.unmet-plan"),)
+            assumptions.append(make_note("audit.steps-fall-short", unmet=unmet))
+        best = found
     measured = best = _with_unpriced(best, unpriced)
     if usage is not None:
         wanted = resize(wanted, usage)
@@ -119,8 +130,43 @@ def audit(
         blockers=tuple(outcome.blockers_of(ground, after, best)),
         best=measured,
         best_as_requested=best,
-        assumptions=_once(_assumed(setting, pools), wanted.assumptions, measured.assumptions),
+        assumptions=_once(assumptions, wanted.assumptions, measured.assumptions),
         warnings=_once(warnings, wanted.warnings, prices.warnings, measured.warnings),
+    )
+
+
+def _effort(pods: int, survive: str | None) -> float:
+    if pods > _LARGE:
+        return _LARGE_EFFORT
+    return _SMALL_EFFORT if survive and pods <= _SMALL else 1
+
+
+def _unmet(ground: Ground, route: Route, goal: Goal, *, edited: bool) -> Iterator[Reason]:
+    """What the best fleet does, and the nodes after the steps are not known to do."""
+    if edited:
+        yield because("audit.unmet-edits")
+    if (ground.homes < 0).any():
+        yield because("audit.unmet-waiting")
+    if not goal.survive:
+        return
+    if not route.changes:  # only a step is tried against a loss
+        yield because("audit.unmet-survive", lost=goal.survive)
+    # A step keeps apart the copies that are apart today, and need not part any others.
+    domains = ground.zone[ground.homes] if goal.survive == "zone" else ground.homes
+    homes = defaultdict[str, list[int]](list)
+    for shape, domain, daemon in zip(ground.shape, domains, ground.daemon, strict=True):
+        homes[ground.shapes[shape].whole] += [domain] * (not daemon)
+    if names := tuple(name for name, own in homes.items() if len(own) > len(set(own)) == 1):
+        yield because("audit.unmet-parted", names=names, lost=goal.survive)
+
+
+def _within(loads: Sequence[Load], limits: Limits) -> bool:
+    """Steps keep to the limits in what they add, but may leave nodes that do not."""
+    rented = [load.machine for load in loads if not load.owned]
+    return (
+        sum(load.count for load in loads) >= limits.min_machines
+        and len({machine.name for machine in rented}) <= (limits.max_types or len(rented))
+        and all(m.cpu_millis <= (limits.max_cpu_millis or m.cpu_millis) for m in rented)
     )
 
 
