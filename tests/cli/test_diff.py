@@ -6,9 +6,11 @@ from contextlib import suppress
 
 import msgspec
 import pytest
+import yaml
 
 import fleetfit
 from fleetfit.answers import changes
+from fleetfit.answers.quotes import Question
 from fleetfit.report.changes import change_lines
 from tests.support import DATA, WORKLOADS
 
@@ -75,6 +77,31 @@ def test_a_change_that_leaves_needs_alone_costs_exactly_nothing(diff, head, coun
     answer = diff(CART + app(), head, "--json").json
     assert len(answer["changes"]) == count
     assert (answer["cost_change_per_month"], answer["machines"]) == (0, [])
+
+
+@pytest.mark.parametrize(("replicas", "cpu"), [(9, 690), (4, 700)])
+def test_asking_for_less_never_raises_the_total(monkeypatch, replicas, cpu):
+    """The search for the head is made unlucky: it finds only a fleet with idle machines."""
+    plan = Question.plan
+
+    def unlucky(question, search):
+        fleet = plan(question, search)
+        cart = next(w for w in fleet.workloads if w.name == "cart")
+        if (cart.count, cart.resources.cpu_need) == (9, 700):
+            return fleet
+        idle = msgspec.structs.replace(fleet.machines[0], count=9, workloads={})
+        return msgspec.structs.replace(fleet, machines=(*fleet.machines, idle))
+
+    monkeypatch.setattr(Question, "plan", unlucky)
+    base, head = (
+        fleetfit.read(yaml.safe_load(app("cart", n, cpu=f"{millis}m")))
+        for n, millis in ((9, 700), (replicas, cpu))
+    )
+    found = fleetfit.diff(base, head, fleetfit.load_catalog(types=["m6a.large"]))
+    loads = found.head.machines
+    assert found.head.cost_nanos == found.base.cost_nanos == found.base_nanos
+    assert sum(x.count * x.workloads.get("cart", 0) for x in loads) == replicas
+    assert sum(x.count * x.cpu_millis for x in loads) == replicas * cpu
 
 
 def test_a_larger_volume_is_a_cost_though_compute_stays(diff):

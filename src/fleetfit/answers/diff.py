@@ -1,7 +1,7 @@
 """`diff`: what a change does to needs, and to the bill."""
 
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 
@@ -13,7 +13,7 @@ from fleetfit.answers.bill import copies_on
 from fleetfit.answers.changes import Change
 from fleetfit.answers.place.nodes import Nodes, as_inventory
 from fleetfit.answers.quotes import QUICK, Question
-from fleetfit.answers.results import Fleet
+from fleetfit.answers.results import Fleet, Load
 from fleetfit.explain import make_note
 from fleetfit.model.catalog import Catalog
 from fleetfit.model.errors import NoFit, NotConfigured
@@ -123,6 +123,8 @@ def diff(
             was = _on_the_others_machines(before, was, now)
         cheaper, dearer = sorted((was, now), key=lambda fleet: fleet.cost_nanos)
         same = _asks_no_more(dearer, cheaper, found)
+        if same and dearer is now:
+            now = _on_the_machines_of(was, now)
         if not same and (same := _only_the_margin_moved(cheaper, dearer, found)):
             assumptions.append(make_note("diff.margin-left-out"))
     return Diff(
@@ -174,6 +176,53 @@ def _on_the_others_machines(question: Question, dearer: Fleet, cheaper: Fleet) -
         if (other.orders or not dearer.orders) and other.cost_nanos < dearer.cost_nanos:
             return replace(dearer, machines=other.machines)
     return dearer
+
+
+def _on_the_machines_of(large: Fleet, small: Fleet) -> Fleet:
+    """The fleet for work that asks no more than `large`, placed where that work is."""
+    old, new = ({w.name: w for w in fleet.workloads} for fleet in (large, small))
+    gone = Counter({name: w.count or 0 for name, w in old.items()})
+    gone.subtract({name: w.count or 0 for name, w in new.items()})
+
+    def loads(load: Load) -> Iterator[Load]:
+        left = load.count
+        while left:
+            drop = {name: min(gone[name], n) for name, n in load.workloads.items()}
+            alike = min([left, *(gone[name] // n for name, n in drop.items() if n)])
+            gone.subtract({name: n * alike for name, n in drop.items()})
+            left -= alike
+            held = {name: n - drop[name] for name, n in load.workloads.items() if n > drop[name]}
+            yield _holding(replace(load, count=alike), held, new)
+
+    machines = tuple(one for load in large.machines for one in loads(load))
+    exact = min(small.exact_cost_nanos, large.cost_nanos)
+    return replace(small, machines=machines, exact_nanos=exact, orders=large.orders)
+
+
+def _holding(load: Load, copies: dict[str, int], workloads: dict[str, Workload]) -> Load:
+    """The same machines with fewer or smaller copies."""
+    needs = [(workloads[name].resources, n) for name, n in copies.items()]
+    freed = Counter[str]()
+    for name, millis in (holder for card in load.cards for holder in card):
+        freed[name] += millis
+    for name in freed:
+        had = load.workloads.get(name, 0)
+        freed[name] = had and freed[name] * (had - copies.get(name, 0)) // had
+
+    def kept(card: Iterable[tuple[str, int]]) -> Iterator[tuple[str, int]]:
+        for name, millis in card:
+            less = min(freed[name], millis)
+            freed[name] -= less
+            yield from [(name, millis - less)] * (millis > less)
+
+    return replace(
+        load,
+        workloads=copies,
+        daemons=tuple(name for name in load.daemons if name in workloads),
+        cpu_millis=sum((need.cpu_need or 0) * n for need, n in needs),
+        memory_bytes=sum((need.memory_need or 0) * n for need, n in needs),
+        cards=tuple(tuple(kept(card)) for card in load.cards),
+    )
 
 
 def _only_sizes(found: Sequence[Change]) -> bool:
