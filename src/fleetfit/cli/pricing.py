@@ -13,7 +13,7 @@ from fleetfit.cli import output
 from fleetfit.cli.command import Flags, Parsed
 from fleetfit.model.errors import Invalid
 from fleetfit.model.notes import Note
-from fleetfit.model.omissions import not_counted, rules_not_kept
+from fleetfit.model.omissions import cannot_load, not_counted, rules_not_kept
 from fleetfit.model.units import MAX_SECONDS, NANOS, parse_duration, parse_number, plural, quoted
 from fleetfit.report import terminal
 from fleetfit.report.answer import Terms
@@ -74,7 +74,8 @@ VERBOSE = Option(
 )
 ADVICE = Option(["--advice/--no-advice"], default=True, help="Look for changes that would save.")
 STRICT = Option(
-    ["--strict/--no-strict"], help="Exit 1 if something is not counted, or a hard rule not kept."
+    ["--strict/--no-strict"],
+    help="Exit 1 if work is not counted or cannot load, or a rule not kept.",
 )
 
 
@@ -83,6 +84,8 @@ def exit_status(warnings: Sequence[Note], *, strict: bool, over_budget: bool = F
     missing, rules = len(not_counted(warnings)), len(rules_not_kept(warnings))
     faults = [f"{plural(missing, 'thing is', 'things are')} not counted"] * bool(missing)
     faults += [f"{plural(rules, 'hard rule is', 'hard rules are')} not modelled"] * bool(rules)
+    if models := len(cannot_load(warnings)):
+        faults.append(f"{plural(models, 'model')} cannot load")
     if strict and faults:
         output.print_status(f"--strict: {' and '.join(faults)}; the warnings have each")
     return REFUSED if over_budget or (strict and faults) else 0

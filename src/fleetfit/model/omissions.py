@@ -87,6 +87,11 @@ def rules_not_kept(warnings: Iterable[Note]) -> list[Note]:
     return [note for note in dict.fromkeys(warnings) if note.code in _RULES_NOT_KEPT]
 
 
+def cannot_load(warnings: Iterable[Note]) -> set[str | None]:
+    """Return the workloads whose model, the warnings say, cannot load on what they state."""
+    return {note.workload for note in warnings if note.code.startswith("model.cannot-load")}
+
+
 class Counted:
     """Gives a result that has `warnings` its `complete` and `not_counted`."""
 

@@ -83,6 +83,17 @@ def test_a_stated_card_wins_with_a_warning_in_the_headline(cli, command, flag):
     assert "cannot load on the stated" in flat(out.partition("\n\n")[0])
 
 
+@pytest.mark.parametrize("command", ["pick", "plan", "schedule"])
+def test_strict_fails_a_model_that_cannot_load(cli, tmp_path, command):
+    script = "#!/bin/bash\n#SBATCH --gres=gpu:%s:1 -t 60\nvllm serve Qwen/Qwen3-0.6B\n"
+    (path := tmp_path / "a.sbatch").write_text(script % "t4")
+    done = cli(command, path, "--strict")
+    assert (done.status, cli(command, path).status) == (1, 0)
+    assert "--strict: 1 model cannot load" in done.err
+    path.write_text(script % "l4")
+    assert cli(command, path, "--strict").status == 0
+
+
 def test_a_stated_card_is_taken_in_the_size_that_serves():
     workloads = vllm("Qwen/Qwen3-32B", "--max-model-len", "4096", gpu_model="A100")
     assert (card_for(workloads).memory_bytes, codes(workloads.warnings)) == (80 * GIB, [])
