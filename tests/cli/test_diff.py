@@ -104,6 +104,22 @@ def test_asking_for_less_never_raises_the_total(monkeypatch, replicas, cpu):
     assert sum(x.count * x.cpu_millis for x in loads) == replicas * cpu
 
 
+def test_a_rule_names_the_pods_that_it_selects(diff):
+    labelled = app().replace("  template:\n", "  template:\n    metadata: {labels: {app: a}}\n")
+    term = "topologyKey: kubernetes.io/hostname, labelSelector: {matchLabels: {app: a}}"
+    spread = f"      topologySpreadConstraints: [{{maxSkew: 1, {term}}}]"
+    required = f"requiredDuringSchedulingIgnoredDuringExecution: [{{{term}}}]"
+    for rule in (spread, f"      affinity: {{podAntiAffinity: {{{required}}}}}"):
+        out = " ".join(diff(labelled, labelled + rule).out.split())
+        assert "pods default/app=a" in out and "slot" not in out
+
+
+def test_a_larger_card_takes_up_more_capacity(diff):
+    small, large = (f"workloads: [{{name: a, gpus: 1, gpu_memory: {n}GB}}]" for n in (12, 40))
+    assert diff(small, large, "--json").json["capacity_change_per_month"] > 500
+    assert diff(large, small, "--json").json["capacity_change_per_month"] < -500
+
+
 def test_a_larger_volume_is_a_cost_though_compute_stays(diff):
     db = "{apiVersion: postgresql.cnpg.io/v1, kind: Cluster, spec: {storage: {size: %dGi}}}"
     out = " ".join(diff(db % 20, db % 90).out.split())

@@ -9,7 +9,7 @@ from msgspec.structs import asdict, replace
 
 from fleetfit.answers.facts import facts
 from fleetfit.model.units import format_size
-from fleetfit.model.workload import Workload
+from fleetfit.model.workload import POD_SLOT, Workload
 
 WORKLOAD = "workload"  # the field of a change that adds or removes one
 _VOLUME = "a volume"
@@ -47,10 +47,16 @@ def needs_of(workloads: Iterable[Workload]) -> dict[str, Needs]:
     found = {}
     for workload in workloads:
         stated = facts(workload)
-        stated["conditions"] = sorted(map(str, (*stated["conditions"], *_rules(workload))))
+        stated["conditions"] = sorted(map(_plain, (*stated["conditions"], *_rules(workload))))
         stated["after"].sort()
         found[workload.name] = Needs(**{key: stated[key] for key in Needs.__struct_fields__})
     return found
+
+
+def _plain(condition: object) -> str:
+    """A mark that stands alone is one that a workload both has and avoids."""
+    text = str(condition)
+    return ("apart from " * text.startswith(POD_SLOT) + text).replace(POD_SLOT, "pods ")
 
 
 def _rules(workload: Workload) -> Iterator[str]:

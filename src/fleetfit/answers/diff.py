@@ -1,7 +1,7 @@
 """`diff`: what a change does to needs, and to the bill."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Container, Iterable, Iterator, Sequence
 from contextlib import suppress
 from fractions import Fraction
 
@@ -259,16 +259,35 @@ def _asks_no_more(small: Fleet, large: Fleet, found: Sequence[Change]) -> bool:
 
 def _capacity_change(base: Fleet, head: Fleet) -> int:
     prices = costs.unit_prices(head if head.cost_nanos else base)
-    return round(_worth(head, head, prices) - _worth(base, head, prices))
+    old, new = (
+        {w.name: {replace(r, count=1) for r in w.resources.devices or ()} for w in fleet.workloads}
+        for fleet in (base, head)
+    )
+    recast = {name for name in old | new if old.get(name) != new.get(name)}
+    return round(_worth(head, head, prices, recast) - _worth(base, head, prices, recast))
 
 
-def _worth(fleet: Fleet, machines: Fleet, prices: Sequence[Fraction]) -> Fraction:
-    """A daemon counts as often as it runs on `machines`, if it runs there."""
+def _device_price(fleet: Fleet, name: str) -> Fraction:
+    """Of a thousandth of a device, on the machines that hold one workload."""
+    homes = tuple(x for x in fleet.machines if name in x.workloads or name in x.daemons)
+    return costs.unit_prices(replace(fleet, machines=homes))[2]
+
+
+def _worth(
+    fleet: Fleet, machines: Fleet, prices: Sequence[Fraction], recast: Container[str]
+) -> Fraction:
+    """A daemon counts as often as it runs on `machines`, if it runs there.
+
+    The workloads `recast` ask for another kind of device, which has its own price on each side.
+    """
     total, daemons = Fraction(), copies_on(fleet) | copies_on(machines)
     for workload in fleet.workloads:
         needs = workload.resources
         devices = sum(request.millis for request in needs.devices or ())
         amounts = needs.cpu_need or 0, needs.memory_need or 0, devices
         copies = daemons[workload.name] if workload.count is None else workload.count
-        total += copies * sum(a * price for a, price in zip(amounts, prices, strict=True))
+        own = prices
+        if devices and workload.name in recast:
+            own = *prices[:2], _device_price(fleet, workload.name)
+        total += copies * sum(a * price for a, price in zip(amounts, own, strict=True))
     return total

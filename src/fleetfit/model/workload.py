@@ -24,6 +24,8 @@ Role = Literal["main", "sidecar", "init"]
 
 _NOTHING_NOTED = Noted((), (), ())
 
+POD_SLOT = "pod slot "  # begins the mark of the pods that a rule selects
+
 
 class Ranks(Struct, frozen=True, kw_only=True):
     """A job of equal parallel tasks, which its scheduler may spread over more machines."""

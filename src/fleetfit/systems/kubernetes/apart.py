@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from fleetfit.model.errors import Invalid
 from fleetfit.model.selectors import HOSTNAME, OLDER_KEYS, ZONE, Requirement
-from fleetfit.model.workload import HostPort
+from fleetfit.model.workload import POD_SLOT, HostPort
 from fleetfit.systems.kubernetes.manifests import text_mapping
 from fleetfit.systems.kubernetes.node_rules import PREFERRED, REQUIRED, SET_OPERATORS, requirement
 from fleetfit.systems.kubernetes.pod_requests import containers_of
@@ -28,7 +28,7 @@ class Term(NamedTuple):
     @property
     def mark(self) -> str:
         """The same for a manifest's rule and a running pod's, so that each sees the other."""
-        return f"pod slot {self.namespace}/{','.join(map(str, self.rules)) or '*'}"
+        return f"{POD_SLOT}{self.namespace}/{','.join(map(str, self.rules)) or '*'}"
 
     def selects(self, pod: "Pod") -> bool:
         in_namespace = self.namespace in (_ANY_NAMESPACE, pod.namespace)
