@@ -121,7 +121,6 @@ def test_other_clouds(cli, saved, tmp_path, provider, region, kind, labels, word
     ("objects", "flags", "words"),
     [
         ((eks_node("n", zone="eu-central-1a"), running("a-0", "n")), (), "catalog update aws"),
-        ((eks_node("n"),), (), "lists no pod"),
         ((running("a-0", "n"),), (), "lists no nodes"),
         (small(), ("--by", "team"), "label:KEY"),
         (small(), ("--survive", "zone"), "all in us-east-1a"),
@@ -131,3 +130,13 @@ def test_other_clouds(cli, saved, tmp_path, provider, region, kind, labels, word
 def test_refusals(cli, saved, objects, flags, words):
     refused = cli("audit", saved(*objects), *flags)
     assert refused.status == 2 and words in refused.err
+
+
+def test_nodes_alone_are_priced_and_none_is_called_idle(cli, saved, tmp_path):
+    path = saved(eks_node("a"), eks_node("b"))
+    done = cli("audit", path, "--html", tmp_path / "a.html")
+    assert done.status == 0 and "$560.64 a month" in done.out and "lists no pod" in done.err
+    assert "100%" not in done.out and "kubectl drain" not in done.out
+    done = cli("audit", path, "--json", "--strict")
+    assert (done.status, done.json["steps"], done.json["idle_per_hour"]) == (1, [], None)
+    assert done.json["ladder"]["best"] == done.json["cost_per_hour"] == 0.768

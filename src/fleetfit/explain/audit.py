@@ -35,6 +35,10 @@ WORDS = {
         "your role may not list {what}, so the audit does not know them; the manual has the role"
         " that it needs"
     ),
+    "no-pods": (
+        "it lists no pod, so the nodes are priced and all are kept, and which are idle is not"
+        " known; for that and for steps, save the output of `{save}`"
+    ),
     "no-budgets": "no disruption budget is listed; if the cluster has any, save `{save}`",
     "volumes-not-listed": (
         "the volumes of {claims:some} are not listed, so each is taken to be a disk in its pod's"

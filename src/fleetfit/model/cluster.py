@@ -67,6 +67,7 @@ class Cluster(Struct, frozen=True, kw_only=True):
     workloads: Workloads  # what the pods ask for now, with the notes of reading
     edited: Workloads | None = None  # the same after `--set` and the like, if any was given
     bin_packs: bool = False  # its scheduler fills one node after another, and does not spread
+    pods_known: bool = True  # not for a dump of nodes alone, which are then not known to be idle
 
     @property
     def home(self) -> tuple[str | None, str | None]:

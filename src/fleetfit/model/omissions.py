@@ -34,6 +34,7 @@ _RULES_NOT_KEPT = frozenset(
         "arvados.constraint-not-modelled",
         "audit.jobs-not-listed",
         "audit.may-not-list",
+        "audit.no-pods",
         "audit.volumes-not-listed",
         "cluster.near-nothing",
         "cluster.not-filled",

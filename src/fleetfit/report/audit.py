@@ -38,6 +38,8 @@ def audit_sections(audit: Audit, most_rows: int = MOST_ROWS) -> list[Section]:
 
 def opening_sections(audit: Audit, most_rows: int) -> Iterator[Section]:
     yield Section(None, list(_headline(audit)))
+    if not audit.cluster.pods_known:
+        return
     yield Section("From today to the best fleet", _ladder(audit))
     for number, step in enumerate(audit.steps, 1):
         title = f"Step {number}: saves {MONTH.phrase(step.saving_nanos)}"
@@ -72,6 +74,9 @@ def _headline(audit: Audit) -> Iterator[str]:
     nodes = plural(len(audit.before), "node") + f" in {place}" * bool(place)
     total = f"{MONTH.phrase(cost)} ({figures.hourly(cost)} an hour)"
     yield answer.headline(f"{nodes}: {total}.", f"{total}, on {nodes}", audit.warnings)
+    if not audit.cluster.pods_known:
+        yield "The file lists no pod, so what is idle and what could be saved are not known."
+        return
     if cost:
         gpus = f", {monthly(audit.idle.gpus)} of it on idle GPUs" * bool(audit.idle.gpus)
         idle = audit.idle.cost_nanos
@@ -188,6 +193,8 @@ def _blockers(blockers: Sequence[Blocker], most_rows: int) -> list[Part]:
 
 def idle_shares(audit: Audit) -> list[Share]:
     """Idle CPUs and memory, and apart from them idle GPUs, if any node has some."""
+    if not audit.cluster.pods_known:
+        return [audit.idle._replace(name="(pods not known)")]
     rest = audit.idle._replace(name="(idle CPUs and memory)", gpus=0)
     gpus = Share("(idle GPUs)", 0, 0, 0, audit.idle.gpus)
     return [rest, gpus] if any(offer.devices for offer in audit.offers.values()) else [rest]

@@ -22,15 +22,15 @@ _COLUMNS = ("cost_per_hour", "cpus_per_hour", "memory_per_hour", "gpus_per_hour"
 
 def audit_object(audit: Audit) -> Json:
     whole, (provider, region) = todays_bill(audit), audit.cluster.home
-    measured = audit.best is not audit.best_as_requested
+    measured, known = audit.best is not audit.best_as_requested, audit.cluster.pods_known
     return {
         "cost_per_hour": audit.cost_per_hour,
         "cost_per_month": dollars(audit.cost_nanos * HOURS_PER_MONTH),
         **completeness_object(audit.warnings),
         "provider": provider,
         "region": region,
-        "idle_per_hour": audit.idle_per_hour,
-        "idle_gpus_per_hour": dollars(audit.idle.gpus),
+        "idle_per_hour": audit.idle_per_hour if known else None,
+        "idle_gpus_per_hour": dollars(audit.idle.gpus) if known else None,
         "by": audit.by,
         "owners": [_share_object(share) for share in audit.owners],
         "ladder": {

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 
+import numpy as np
 from msgspec.structs import replace
 
 from fleetfit.answers.audit import outcome, today
@@ -95,7 +96,8 @@ def audit(
 
     possible = int(ground.price[: ground.existing].sum()) - (best.cost_nanos if best else 0)
     goal = Goal(list(_rows(best, ground)) if best else (), possible, survive, limits, search.effort)
-    route = find_route(ground, goal)
+    stay = Route(np.arange(ground.existing), [], [ground.homes], 0)
+    route = find_route(ground, goal) if cluster.pods_known else stay
     nodes = outcome.nodes_of(ground, route)
     after = tuple(outcome.standings(ground, route, nodes, after=True))
     assumptions = list(_assumed(setting, pools))
@@ -178,6 +180,8 @@ def _with_unpriced(fleet: Fleet, unpriced: Iterable[Note]) -> Fleet:
 def _staying(ground: Ground) -> tuple[list[Node], frozenset[str]]:
     """The nodes that every fleet has, and the pods that are not planned again."""
     nodes = ground.cluster.nodes
+    if not ground.cluster.pods_known:
+        return list(nodes), frozenset()
     given = {n.name for n, m in zip(nodes, ground.offers, strict=False) if n.control_plane or not m}
     fixed = [
         pod
@@ -249,6 +253,8 @@ def _assumed(setting: Setting, pools: Pools) -> Iterator[Note]:
     if setting.offers and cluster.home[1] is None:
         regions = tuple(sorted({m.region for m in setting.offers.values() if m.region}))
         yield from [make_note("audit.region-assumed", regions=regions)] * bool(regions)
+    if not cluster.pods_known:
+        return
     needs = (w.resources for w in cluster.workloads)
     bare = [None in (need.cpu_need, need.memory_need) for need in needs]
     if names := tuple(dict.fromkeys(pod.owner for pod in cluster.pods if bare[pod.workload])):

@@ -126,17 +126,17 @@ def cluster(
                 seen[key] = _see(manifest, broods)
     if not nodes:
         raise Invalid(f"it lists no node; save the output of `{SAVE}`", Source(source))
-    if not seen and refused is None:
-        raise Invalid(f"it lists no pod; save the output of `{SAVE}`", Source(source))
 
     folded = broods.folded(others)
     billed = [manifest for manifest in others if manifest.kind in _BILLED]
     found = read_release([*folded.values(), *billed], "current")
     workloads = [_as_running(w, brood) for w, brood in zip(found, folded, strict=True)]
     assumptions = [n for n in found.assumptions if n.code not in _NO_NEWS]
-    if refused is None and not any(m.kind == "PodDisruptionBudget" for m in others):
+    if seen and refused is None and not any(m.kind == "PodDisruptionBudget" for m in others):
         assumptions.append(make_note("audit.no-budgets", save=SAVE))
     warnings = [*found.warnings, *(refused or ())]
+    if not seen and refused is None:
+        warnings.append(make_note("audit.no-pods", source=Source(source), save=SAVE))
     positions = {brood: position for position, brood in enumerate(folded)}
     pods = tuple(_pods(list(seen.values()), positions, nodes, others, warnings))
     return Cluster(
@@ -144,6 +144,7 @@ def cluster(
         source=source,
         nodes=tuple(nodes.values()),
         pods=pods,
+        pods_known=bool(seen) or refused is not None,
         workloads=Workloads(
             workloads, assumptions, (n for n in warnings if n.code not in _NO_NEWS)
         ),
