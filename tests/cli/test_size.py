@@ -383,3 +383,18 @@ def test_a_stray_time_that_moves_the_window_is_named(cli, save):
     usage = save("u.csv", samples(web=(1, 500)) + "web,2099-01-01T00:00:00Z,1,500MiB\n")
     said = " ".join(cli("size", usage).out.split())
     assert "left out 72 samples" in said and "on 2099-01-01" in said
+
+
+def test_a_column_without_samples_is_not_blamed_on_a_short_history(cli, save):
+    usage = save("u.csv", samples(web=(0.2, 100)).replace("100MiB", ""))
+    done = cli("size", usage)
+    assert "no memory samples" in done.out and "no sample of its memory" in done.err
+    assert "history" not in done.out + done.err
+
+
+@pytest.mark.parametrize(("millis", "expected"), [(4, 1000), (60_000, 2000)])
+def test_a_brief_task_gets_no_more_cpus(cli, save, millis, expected):
+    rows = (f"{n}\tp ({n})\tCOMPLETED\t0\t1\t{GIB}\t{millis}\t190\t{MIB}\n" for n in range(7))
+    usage = save("trace.txt", TRACE + "".join(rows))
+    assert fleetfit.size(fleetfit.load_usage(usage)).sizes[0].cpu_millis == expected
+    assert "7 tasks have their measured size" in cli("size", usage).out

@@ -5,6 +5,7 @@ _SCALES = "its autoscaler compares {0} use with the request, so another request 
 WORDS = {
     # The rules
     "short": "has too little history, under a day; kept the {what} request",
+    "no-samples": "has no sample of its {what}; kept the {what} request",
     "not-advised": "KRR gave no figure; kept the {what} request",
     "scales-on-cpu": f"kept the CPU request: {_SCALES.format('CPU')} number of copies",
     "scales-on-memory": f"kept the memory request: {_SCALES.format('memory')} number of copies",
@@ -16,6 +17,7 @@ WORDS = {
     ),
     # Putting sizes in place of requests
     "applied": "{count:#workload has its/workloads have their} measured size, and not the request",
+    "applied-to-tasks": "{count:#task has its/tasks have their} measured size, and not the request",
     "not-measured": "not measured, and so priced as requested: {names:some}",
     "not-in-files": "measured but not in the files, and so not priced: {names:some}",
     "unrelated": (

@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator, Sequence
 from msgspec.structs import asdict
 
 from fleetfit.answers.size.results import Cost, Prices, Size, Sizing
+from fleetfit.answers.size.services import unsampled_of
 from fleetfit.model.units import (
     HOURS_PER_MONTH,
     dollars,
@@ -127,7 +128,11 @@ def _remark(size: Size) -> str:
         return "killed"
     if not (size.history and size.kept):
         return ""
-    return "autoscaled" if size.kept <= size.history.scales_on else "short history"
+    if not (lacking := size.kept - size.history.scales_on):
+        return "autoscaled"
+    if lacking == unsampled_of(size.history):
+        return f"no {'CPU' if 'cpu' in lacking else 'memory'} samples"
+    return "short history"
 
 
 def _backtest(sizing: Sizing) -> Iterator[str]:

@@ -47,7 +47,8 @@ def resized(workloads: Workloads, sizes: Iterable[Size], *, retries: bool) -> Wo
                 notes.append(make_note("size.taken-for", workload.name, measured=name))
     sized = {name for name, own in grouped.items() if any(s.stated != Resources() for s in own)}
     if count := sum(name in sized for name in linked.values()):
-        notes.insert(0, make_note("size.applied", count=count))
+        code = "size.applied-to-tasks" if all(w.past for w in workloads) else "size.applied"
+        notes.insert(0, make_note(code, count=count))
     if again and retries:
         notes.append(make_note("size.retries-priced", count=again))
     left = [w for w in workloads if w.name not in linked and w.count != 0]

@@ -25,6 +25,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
     least_task_bytes: int = 128 * MIB
     task_cpu_quantile: float = 0.90  # of the time that tasks ran
     cpu_slack: float = 1.10  # a task that used 1.1 CPUs asks for one
+    brief_seconds: int = 1  # the use of a task no longer than this is mostly that of starting
     limit_margin: int = 2  # a time limit, over the longest task
     least_limit_seconds: int = 600
 

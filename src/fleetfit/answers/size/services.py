@@ -39,9 +39,12 @@ def size_service(history: History) -> tuple[Size, list[Note]]:
     for resource in sorted(history.scales_on & new.keys()):
         new[resource] = None
         notes.append(make_note(f"size.scales-on-{resource}", name))
-    if lacking := {resource for resource, x in new.items() if x is None} - history.scales_on:
-        what = " and ".join(sorted(lacking)).replace("cpu", "CPU")
-        notes.append(make_note("size.not-advised" if advised else "size.short", name, what=what))
+    lacking = {resource for resource, x in new.items() if x is None} - history.scales_on
+    if unsampled := lacking & unsampled_of(history):
+        notes.append(make_note("size.no-samples", name, what=_named(unsampled)))
+    if short := lacking - unsampled:
+        code = "size.not-advised" if advised else "size.short"
+        notes.append(make_note(code, name, what=_named(short)))
 
     # A day of history is needed to lower memory, but one sample or one kill can raise it.
     if "memory" in lacking and history.memory and 0 < (old.memory_need or 0) < (peak or 0):
@@ -66,6 +69,16 @@ def size_service(history: History) -> tuple[Size, list[Note]]:
         kept=frozenset(resource for resource, amount in new.items() if not amount),
         history=history,
     ), notes
+
+
+def unsampled_of(history: History) -> set[str]:
+    """The resource that has no sample while the other has some. More time would not help it."""
+    absent = {name for name, x in (("cpu", history.cpus), ("memory", history.memory)) if not x}
+    return absent if len(absent) == 1 else set()
+
+
+def _named(resources: Iterable[str]) -> str:
+    return " and ".join(sorted(resources)).replace("cpu", "CPU")
 
 
 def backtest(sizes: Iterable[Size]) -> ServiceTest | None:

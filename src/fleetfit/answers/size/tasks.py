@@ -156,6 +156,8 @@ def _cpus(done: Sequence[TaskRecord], requested: int | None) -> int | None:
     busy = np.quantile(used, TUNING.task_cpu_quantile, weights=seconds, method="inverted_cdf")
     needed = float(busy) / TUNING.cpu_slack
     whole = max(ceil(needed / WHOLE), 1) * WHOLE
+    if requested and all(t.seconds is not None and t.seconds <= TUNING.brief_seconds for t in done):
+        return min(requested, whole)
     return requested if requested and needed <= requested < whole else whole
 
 
