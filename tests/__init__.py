@@ -1,0 +1,1 @@
+"""A regular package, since gpuhunt installs one named `tests` that would hide this folder."""
