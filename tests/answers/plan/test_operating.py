@@ -226,3 +226,11 @@ def test_other_pods_crowd_gpu_machines_unless_a_taint_keeps_them_off(cli):
     assert (
         answer["exact_cost_per_hour"] <= answer["tainted_cost_per_hour"] < answer["cost_per_hour"]
     )
+
+
+def test_a_few_copies_get_search_enough_to_survive_a_loss_cheaply():
+    work = fleetfit.read(DATA.parents[1] / "examples" / "release.yaml")
+    catalog = fleetfit.load_catalog()
+    usual = fleetfit.plan(work, catalog, survive="machine")
+    longer = fleetfit.plan(work, catalog, survive="machine", search=fleetfit.Search(effort=4))
+    assert usual.cost_nanos <= longer.cost_nanos * 1.1

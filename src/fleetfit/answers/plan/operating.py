@@ -79,7 +79,8 @@ def operable(exact: Fleet, setting: Setting) -> Fleet:
     zones = zones_for(setting.units, setting.operation, offers, setting.nodes)
     seconds = min(PARAMS.least_work + copies / PARAMS.copies_per_second, PARAMS.usual_work)
     seconds = min(seconds + copies / PARAMS.many_copies_per_second, PARAMS.most_work)
-    seconds = min(seconds, (copies + 2) / PARAMS.few_copies_per_second)
+    if not setting.operation.survive:  # a fleet is replayed once for each loss, however small
+        seconds = min(seconds, (copies + 2) / PARAMS.few_copies_per_second)
     work, interrupted = seconds * SECOND * _SPEED, exact.stopped == "interrupt"
     if setting.has_rules:
         part = 0.4 if setting.scheduled else 1
