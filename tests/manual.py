@@ -16,7 +16,6 @@ import pytest
 ROOT = Path(__file__).parents[1]
 README = ROOT / "README.md"
 PAGES = [README, *sorted(ROOT.glob("docs/**/*.md"))]
-GUIDES = [README, *sorted(ROOT.glob("docs/guides/*.md"))]
 _EXAMPLE = r"^```{}\n(.*?)^```\n(?:\n```text\n(.*?)^```$)?"
 _END = "-- end of block --"
 

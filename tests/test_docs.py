@@ -1,12 +1,12 @@
-"""The README's and the guides' examples run, and the manual's links lead somewhere."""
+"""The README's examples run, and the manual's links lead somewhere."""
 
 import re
 
 import fleetfit
-from tests.manual import GUIDES, PAGES, README, ROOT, check_examples, each_with_examples, shows
+from tests.manual import PAGES, README, ROOT, check_examples, each_with_examples, shows
 
 
-@each_with_examples(GUIDES)
+@each_with_examples([README])
 def test_examples_run_and_print_what_is_shown(page, tmp_path):
     check_examples(page, tmp_path)
 

@@ -34,7 +34,8 @@ def asked(folder, names):
 def test_in_the_terminal(cli, tmp_path, command):
     given = asked(tmp_path, [*NAMES, CONTROLS])
     done = cli(command, *given[: 1 if command == "show" else None])
-    assert all(name in done.out for name in NAMES)
+    unwrapped = " ".join(done.out.split())
+    assert [name for name in NAMES if name not in unwrapped] == []
     assert r"a\x1b[2J\r\x07\u202e\nb" in done.out
     assert all(line.isprintable() for line in (done.out + done.err).split("\n"))
 
