@@ -7,11 +7,7 @@ python -m benchmarks.scheduler --speed    # seconds for 100 and 5,000 Deployment
 
 import argparse
 import json
-import resource
-import subprocess
-import sys
 import tempfile
-import time
 from pathlib import Path
 from random import Random
 from statistics import mean
@@ -19,6 +15,7 @@ from statistics import mean
 import yaml
 
 import fleetfit
+from benchmarks.measure import FLEETFIT, measure
 from tests.servers.scheduling import Stage, deployments
 
 SIZES = (12, 25, 50, 100)
@@ -57,17 +54,14 @@ def speed(seed: int) -> None:
             path = Path(folder, "release.yaml")
             path.write_text(yaml.dump_all(deployments(count, seed), Dumper=yaml.CSafeDumper))
             for scheduler in ("auto", "exact"):
-                command = [sys.executable, "-m", "fleetfit", "plan", str(path), "--json"]
-                command += ["--max-cpus", "32", "--scheduler", scheduler]
-                before, start = resource.getrusage(resource.RUSAGE_CHILDREN), time.monotonic()
-                answer = json.loads(subprocess.check_output(command))
-                after = resource.getrusage(resource.RUSAGE_CHILDREN)
-                cpu = sum(after[:2]) - sum(before[:2])
+                flags = ["--json", "--max-cpus", "32", "--scheduler", scheduler]
+                used = measure(FLEETFIT, "plan", path, *flags)
+                answer = json.loads(used.output)
                 margin = answer["cost_per_hour"] / answer["exact_cost_per_hour"] - 1
                 print(
-                    f"{count:,} Deployments, --scheduler {scheduler}: {cpu:.1f} s of CPU, "
-                    f"{time.monotonic() - start:.1f} s in all, margin {margin:.1%}, "
-                    f"{answer['orders_tried']} orders"
+                    f"{count:,} Deployments, --scheduler {scheduler}: "
+                    f"{used.cpu_seconds:.1f} s of CPU, {used.seconds:.1f} s in all, "
+                    f"margin {margin:.1%}, {answer['orders_tried']} orders"
                 )
 
 
